@@ -1,0 +1,1 @@
+"""Operators and formulas. Imports no torch."""

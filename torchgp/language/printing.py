@@ -1,0 +1,63 @@
+"""Infix text that parses back to the same tree."""
+
+import json
+import keyword
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from torchgp.language.nodes import Node, fold
+from torchgp.language.operators import OPERATORS, Operator
+
+SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
+BINDING = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "**": POWER}
+#: `x**2` is the operator square, so `pow` writes these exponents with a decimal point.
+POWERS = {str(op.exponent): op for op in OPERATORS.values() if op.exponent is not None}
+
+
+class _Text(NamedTuple):
+    text: str
+    binding: int
+    is_number: bool = False
+
+    def within(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+def quote(name: str) -> str:
+    """A variable's name as a formula spells it: bare where that is unambiguous."""
+    reserved = name in OPERATORS or name == "pi" or keyword.iskeyword(name)
+    if name.isidentifier() and name.replace("_", "a").isalnum() and not reserved:
+        return name
+    return json.dumps(name, ensure_ascii=not name.isprintable())
+
+
+def infix(nodes: Iterable[Node], variables: Sequence[str], digits: int | None = None) -> str:
+    """The formula as text. Constants are exact, or rounded to `digits` significant digits."""
+
+    def constant(value: float) -> _Text:
+        size = abs(value)
+        if size == math.pi and "pi" not in variables:
+            text = "pi"
+        else:
+            text = (repr(size) if digits is None else f"{size:.{digits}g}").removesuffix(".0")
+        return _Text(f"-{text}", SIGN, True) if value < 0 else _Text(text, ATOM, True)
+
+    return fold(nodes, constant, lambda i: _Text(quote(variables[i]), ATOM), _apply).text
+
+
+def _apply(op: Operator, *arguments: _Text) -> _Text:
+    left, right = arguments[0], arguments[-1]
+    if op.exponent is not None:
+        return _Text(f"{left.within(ATOM)}**{op.exponent}", POWER)
+    if op.symbol is None:
+        return _Text(f"{op.name}({', '.join(each.text for each in arguments)})", ATOM)
+    if op.arity == 1:
+        return _Text(f"-({left.text})" if left.is_number else f"-{left.within(POWER)}", SIGN)
+    binding = BINDING[op.symbol]
+    if binding == POWER:
+        exponent = f"{right.text}.0" if right.text in POWERS else right.within(SIGN)
+        return _Text(f"{left.within(ATOM)}**{exponent}", POWER)
+    if binding == SUM:
+        return _Text(f"{left.within(SUM)} {op.symbol} {right.within(PRODUCT)}", SUM)
+    return _Text(f"{left.within(PRODUCT)}{op.symbol}{right.within(POWER)}", PRODUCT)
