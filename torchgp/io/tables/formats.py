@@ -1,0 +1,86 @@
+"""From a path or standard input to a table. The content decides the format, not the name."""
+
+import bz2
+import gzip
+import lzma
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable
+from io import BytesIO
+from pathlib import Path
+
+import pyarrow as pa
+from python_calamine import CalamineError
+
+from torchgp.errors import DataError
+from torchgp.io.tables.arrays import read_numpy, read_parquet
+from torchgp.io.tables.grid import split_text, split_workbook
+from torchgp.io.tables.layout import find_table
+from torchgp.io.tables.table import Table
+
+DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
+    b"\x1f\x8b": gzip.decompress,
+    b"BZh": bz2.decompress,
+    b"\xfd7zXZ": lzma.decompress,
+    b"\x28\xb5\x2f\xfd": lambda data: pa.input_stream(pa.py_buffer(data), "zstd").read(),
+}
+ZIP, XLS, NPY, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x93NUMPY", b"PAR1\x15"
+DAMAGE = (
+    CalamineError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    lzma.LZMAError,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def read_table(source: str | Path, decimal: str | None) -> Table:
+    data = _read_bytes(source)
+    try:
+        return _parse(data, decimal)
+    except DataError:
+        raise
+    except DAMAGE as error:
+        raise DataError(f"the file is damaged or holds no plain table ({error})") from error
+
+
+def _read_bytes(source: str | Path) -> bytes:
+    if str(source) == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise DataError("nothing is piped in; pipe a table, or name a file")
+        return sys.stdin.buffer.read()
+    if Path(source).is_dir():
+        raise DataError("this is a folder; name a file in it")
+    try:
+        return Path(source).read_bytes()
+    except OSError as error:
+        raise DataError(str(error.strerror).lower()) from error
+
+
+def _parse(data: bytes, decimal: str | None) -> Table:
+    for signature, decompress in DECOMPRESSORS.items():
+        if data.startswith(signature):
+            data = decompress(data)
+    if data.startswith(ZIP):
+        archive = zipfile.ZipFile(BytesIO(data))
+        members = [name for name in archive.namelist() if not name.endswith("/")]
+        members = [name for name in members if not name.startswith("__MACOSX/")]
+        if all(name.endswith(".npy") for name in members):
+            return read_numpy(data)
+        if "[Content_Types].xml" in members or "mimetype" in members:
+            return find_table(split_workbook(data, decimal))
+        if len(members) > 1:
+            raise DataError(f"the archive holds {len(members)} files; unpack it and name one")
+        return _parse(archive.read(members[0]), decimal)
+    if data.startswith(XLS):
+        return find_table(split_workbook(data, decimal))
+    if data.startswith(NPY):
+        return read_numpy(data)
+    if data.startswith(PARQUET):
+        return read_parquet(data)
+    return find_table(split_text(data, decimal))

@@ -1,0 +1,49 @@
+"""What every format is read into: named columns whose cells are not yet interpreted."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from torchgp.errors import DataError, unknown
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: pa.Array  # trimmed text, or the type that a binary format stored
+    places: np.ndarray  # (rows,) where each cell is in the file, counted from 1
+    unit: str = "row"  # what `places` counts
+
+    def quote(self, row: int) -> str:
+        """A cell and its place, to open a message with."""
+        return f'{self.unit} {self.places[row]}, column "{self.name}": "{self.cells[row]}"'
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    rows: int
+    unnamed: dict[str, str] = field(default_factory=dict)  # never used: column -> reason
+    separator: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, count in Counter(self.names).items():
+            if count > 1:
+                raise DataError(f'{count} columns are named "{name}"; give each its own name')
+        if not self.rows:
+            raise DataError("the table has no rows of data")
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def pick(self, names: list[str]) -> list[Column]:
+        """The columns with these names; the error names every one that is missing."""
+        known = {column.name: column for column in self.columns}
+        if missing := [name for name in names if name not in known]:
+            others = ", ".join(f'"{name}"' for name in missing[1:])
+            message = unknown("column", missing[0], known)
+            raise DataError(f"{message} (also missing: {others})" if others else message)
+        return [known[name] for name in names]
