@@ -1,0 +1,1 @@
+"""What the benchmark scripts share: problems, tools, workers and the judges."""
