@@ -1,0 +1,1 @@
+"""Populations as tensors, and the back ends that run them."""

@@ -1,0 +1,1 @@
+"""The `numba` back end: a fused interpreter over tiles of rows, in vector instructions."""

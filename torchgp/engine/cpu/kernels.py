@@ -1,0 +1,234 @@
+"""The CPU kernels. `loading` runs a copy of this file, from the folder where Numba can cache it."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from torchgp.engine.codes import ADD, FIRST_OPERATOR, FIRST_VARIABLE, PAD, SUB
+from torchgp.engine.cpu.instructions import (
+    ADJOINT,
+    ARITY,
+    COPY,
+    RESIDUAL,
+    ZERO,
+    dots,
+    execute,
+)
+from torchgp.engine.cpu.lanes import VECTOR_BYTES
+
+Floats = NDArray[np.floating]
+Integers = NDArray[np.int64]
+
+# Bytes of one register. With derivatives, every node's value and adjoint share the first cache.
+VALUE_TILE, TAPE_TILE = 2048, 1024
+# An instruction is its code, the address it writes, and four operands, each of three words.
+WORDS = 14
+ADDRESS, STEP, MOVES = range(3)  # MOVES is -1 where the address follows the rows, else 0
+NOWHERE = (0, 0, 0)
+
+_kernel = njit(nogil=True, cache=True, error_model="numpy")
+_inlined = njit(inline="always", error_model="numpy")
+
+
+@_inlined
+def _tile(address: int) -> tuple[int, int, int]:
+    return address, VECTOR_BYTES, 0
+
+
+@_inlined
+def _get(registers: Integers, node: int) -> tuple[int, int, int]:
+    return registers[node, ADDRESS], registers[node, STEP], registers[node, MOVES]
+
+
+@_inlined
+def _put(registers: Integers, node: int, register: tuple[int, int, int]) -> None:
+    registers[node, ADDRESS], registers[node, STEP], registers[node, MOVES] = register
+
+
+@njit(_nrt=False, forceinline=True)
+def _emit(plan: Integers, at: int, code: int, out: int, operands: tuple[int, ...]) -> int:
+    plan[at, 0], plan[at, 1] = code, out
+    for word in range(len(operands)):
+        plan[at, 2 + word] = operands[word]
+    return at + 1
+
+
+@njit(_nrt=False)
+def _run(like: Floats, plan: Integers, first: int, last: int, offset: int, vectors: int) -> None:
+    for i in range(np.uint64(first), np.uint64(last)):
+        at = (
+            plan[i, 2] + (plan[i, 4] & offset),
+            plan[i, 5] + (plan[i, 7] & offset),
+            plan[i, 8] + (plan[i, 10] & offset),
+            plan[i, 11] + (plan[i, 13] & offset),
+        )
+        steps = plan[i, 3], plan[i, 6], plan[i, 9], plan[i, 12]
+        execute(like, plan[i, 0], vectors, plan[i, 1], at, steps)
+
+
+@njit(_nrt=False)
+def _add_products(like: Floats, tiles: Integers, last: int, vectors: int, gram: Floats) -> None:
+    """Adds the inner products of tiles 0 to `last`, except the first's with itself."""
+    for i in range(1, last + 1):
+        for j in range(0, i + 1, 4):
+            others = tiles[j], tiles[min(j + 1, i)], tiles[min(j + 2, i)], tiles[min(j + 3, i)]
+            products = dots(like, vectors, tiles[i], others)
+            for k in range(4):
+                if j + k <= i:
+                    gram[i, j + k] += products[k]
+
+
+@_kernel
+def interpret(
+    codes: Integers,  # (programs, nodes)
+    constants: Floats,  # (programs, nodes)
+    slots: Integers,  # (programs, nodes)
+    parameters: Floats,  # (programs, parameters)
+    columns: Floats,  # (variables + 2, rows)
+    ceiling: Floats,  # (programs,)
+    gram: Floats,  # (programs, 1 + parameters, 1 + parameters), added to; or empty
+    jacobian: Floats,  # (programs, 1 + parameters, rows), written; or empty
+    first: int,
+    last: int,
+) -> None:
+    """Lowers programs `first` to `last` to three-address code, and runs it tile by tile."""
+    width, size = codes.shape[1], 1 + parameters.shape[1]
+    lanes, row_bytes = VECTOR_BYTES // columns.itemsize, columns.strides[0]
+    tile = TAPE_TILE if size > 1 else VALUE_TILE
+    summing = len(gram) > 0
+
+    memory = np.empty((2 * width + size + 2) * tile // columns.itemsize, columns.dtype)
+    scratch = np.int64(memory.ctypes.data) + VECTOR_BYTES & -VECTOR_BYTES
+    pool = np.empty((width + 1, lanes), columns.dtype)  # each constant, once in every lane
+    pool[width] = 1
+    literals, inputs = np.int64(pool.ctypes.data), np.int64(columns.ctypes.data)
+    target = (inputs + (len(columns) - 2) * row_bytes, VECTOR_BYTES, -1)
+    weight = (target[ADDRESS] + row_bytes, VECTOR_BYTES, -1)
+    seed = weight if summing else (literals + width * VECTOR_BYTES, 0, 0)
+
+    plan = np.empty((3 * width + size + 2, WORDS), np.int64)
+    values, adjoints = np.empty((width, 3), np.int64), np.empty((width, 3), np.int64)
+    stack, lefts = np.empty(width, np.int64), np.empty(width, np.int64)
+    tuned = np.empty(width, np.bool_)  # whether a node's subtree holds a parameter
+    outputs, written = scratch + np.arange(size) * tile, np.empty(size, np.bool_)
+    scratch += size * tile
+
+    for p in range(first, last):
+        if summing and not gram[p, 0, 0] <= ceiling[p]:
+            gram[p, 0, 0] = np.inf
+            continue
+
+        count = height = root = used = 0
+        free = scratch
+        for node in range(width):
+            code, slot = codes[p, node], slots[p, node]
+            if code == PAD:
+                break
+            root = node
+            if code >= FIRST_VARIABLE:
+                _put(values, node, (inputs + (code - FIRST_VARIABLE) * row_bytes, VECTOR_BYTES, -1))
+                tuned[node] = False
+            elif code < FIRST_OPERATOR:
+                value = parameters[p, slot - 1] if slot else constants[p, node]
+                for lane in range(lanes):
+                    pool[node, lane] = value
+                _put(values, node, (literals + node * VECTOR_BYTES, 0, 0))
+                tuned[node], used = slot > 0, max(used, slot)
+            else:
+                height -= ARITY[code]
+                left = lefts[node] = stack[height]
+                tuned[node] = tuned[left] | tuned[node - 1]
+                # Without derivatives, a value is read once, so its place on the stack will do.
+                out = free if size > 1 else scratch + height * tile
+                free += tile
+                count = _emit(plan, count, code, out, _get(values, left) + _get(values, node - 1))
+                _put(values, node, _tile(out))
+            stack[height] = node
+            height += 1
+        if summing:
+            count = _emit(plan, count, RESIDUAL, outputs[0], target + _get(values, root) + weight)
+        else:
+            count = _emit(plan, count, COPY, outputs[0], _get(values, root))
+        forward = count
+
+        for slot in range(size):
+            written[slot] = False
+        _put(adjoints, root, seed)
+        for node in range(root if used else -1, -1, -1):
+            if not tuned[node]:
+                continue
+            code, above = codes[p, node], _get(adjoints, node)
+            if code < FIRST_OPERATOR:
+                slot = slots[p, node]
+                if written[slot]:
+                    count = _emit(plan, count, ADD, outputs[slot], above + _tile(outputs[slot]))
+                elif above[ADDRESS] != outputs[slot]:
+                    count = _emit(plan, count, COPY, outputs[slot], above)
+                written[slot] = True
+                continue
+            operands = _get(values, lefts[node]) + _get(values, node - 1) + _get(values, node) + above
+            for argument in range(ARITY[code]):
+                child = node - 1 if argument else lefts[node]
+                if not tuned[child]:
+                    continue
+                if code == ADD or (code == SUB and argument == 0):
+                    _put(adjoints, child, above)
+                    continue
+                out = free
+                free += tile
+                count = _emit(plan, count, code + (1 + argument) * ADJOINT, out, operands)
+                _put(adjoints, child, _tile(out))
+        for slot in range(1, used + 1 if summing else size):
+            if not written[slot]:
+                count = _emit(plan, count, ZERO, outputs[slot], NOWHERE)
+
+        for offset in range(0, row_bytes, tile):
+            vectors = min(tile, row_bytes - offset) // VECTOR_BYTES
+            _run(columns, plan, 0, forward, offset, vectors)
+            if summing:
+                gram[p, 0, 0] += dots(columns, vectors, outputs[0], (outputs[0],))[0]
+                if not gram[p, 0, 0] <= ceiling[p]:
+                    gram[p, 0, 0] = np.inf
+                    break
+            _run(columns, plan, forward, count, offset, vectors)
+            if summing:
+                _add_products(columns, outputs, used, vectors, gram[p])
+                continue
+            for slot in range(size):
+                out = np.int64(jacobian.ctypes.data) + (p * size + slot) * row_bytes + offset
+                _emit(plan, count, COPY, out, _tile(outputs[slot]))
+                _run(columns, plan, count, count + 1, offset, vectors)
+        for i in range(1, used + 1 if summing else 0):
+            for j in range(i):
+                gram[p, j, i] = gram[p, i, j]
+    # These are reached by address alone, and Numba frees an array after its last mention.
+    plan[0, 0] = len(memory) + len(pool) + len(columns)
+
+
+@_kernel
+def solve(gram: Floats, damping: Floats, steps: Floats) -> None:
+    """`Backend.solve` by Cholesky's method, with no work spent on a program's padding."""
+    factor = np.empty((gram.shape[1], gram.shape[1]))
+    for p in range(len(gram)):
+        size = steps.shape[1]
+        while size > 0 and gram[p, size, size] == 0:
+            size -= 1
+        for i in range(size):
+            for j in range(i + 1):
+                rest = gram[p, i + 1, j + 1]
+                for k in range(j):
+                    rest -= factor[i, k] * factor[j, k]
+                if j < i:
+                    factor[i, j] = rest * factor[j, j]
+                else:  # the diagonal holds reciprocals
+                    unused = gram[p, i + 1, i + 1] + damping[p, i] == 0
+                    factor[i, i] = 0.0 if unused else 1 / np.sqrt(rest + damping[p, i])
+            rest = gram[p, i + 1, 0]
+            for k in range(i):
+                rest -= factor[i, k] * steps[p, k]
+            steps[p, i] = rest * factor[i, i]
+        for i in range(size - 1, -1, -1):
+            rest = steps[p, i]
+            for k in range(i + 1, size):
+                rest -= factor[k, i] * steps[p, k]
+            steps[p, i] = rest * factor[i, i]

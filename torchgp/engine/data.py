@@ -1,0 +1,121 @@
+"""A table as the back ends read it: in blocks of rows, each column contiguous."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchgp.errors import DataError
+
+#: Blocks are padded to a whole number of the widest vectors.
+ROW_MULTIPLE = 16
+_BLOCK_ROWS = {"cpu": 1 << 14}  # stays in cache while every program passes over it
+_DEVICE_BLOCK_ROWS = 1 << 22
+_BLOCK_CELLS = 1 << 25
+_KEPT_CELLS = 1 << 23  # a larger table is converted block by block, and never copied whole
+
+
+class Block(NamedTuple):
+    columns: Tensor  # (variables + 2, padded rows): the inputs, the target, the root of the weight
+    rows: slice  # of the table
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.rows.stop - self.rows.start
+
+
+class Data:
+    """Inputs (rows, variables), with a target and weights (rows,), as `dtype` on `device`."""
+
+    def __init__(
+        self,
+        X: Tensor,
+        y: Tensor | None = None,
+        weights: Tensor | None = None,
+        *,
+        dtype: torch.dtype | None = None,
+        device: torch.device | None = None,
+    ) -> None:
+        self.X, self.y, self.weights = X, y, weights
+        self.dtype, self.device = dtype or X.dtype, device or X.device
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @cached_property
+    def total_weight(self) -> Tensor | int:
+        if self.weights is None:
+            return len(self)
+        return self.weights.sum(dtype=torch.float64).to(self.device)
+
+    def blocks(self) -> Iterator[Block]:
+        return iter(self._kept) if self.X.numel() <= _KEPT_CELLS else self._convert()
+
+    @cached_property
+    def _kept(self) -> list[Block]:
+        return list(self._convert())
+
+    def _convert(self) -> Iterator[Block]:
+        most = _BLOCK_ROWS.get(self.device.type, _DEVICE_BLOCK_ROWS)
+        most = min(most, _BLOCK_CELLS // (self.X.shape[1] + 2))
+        pieces = -(len(self) // -most)
+        for piece in range(pieces):
+            yield self._block(slice(len(self) * piece // pieces, len(self) * (piece + 1) // pieces))
+
+    def _block(self, rows: slice) -> Block:
+        count = rows.stop - rows.start
+        shape = (self.X.shape[1] + 2, count + -count % ROW_MULTIPLE)
+        columns = torch.empty(shape, dtype=self.dtype, device=self.device)
+        columns[:-2, :count] = self.X[rows].T
+        columns[-2, :count] = 0 if self.y is None else self.y[rows]
+        columns[-1, :count] = 1 if self.weights is None else self.weights[rows].sqrt()
+        # Padding repeats a real row with no weight, so it can make no valid program invalid.
+        columns[:-1, count:] = columns[:-1, :1]
+        columns[-1, count:] = 0
+        return Block(columns, rows)
+
+
+def as_floats(values: Any, name: str) -> Tensor:
+    """A float32 or float64 tensor, which shares memory with `values` where it can."""
+    if isinstance(values, Tensor) and not values.is_complex():
+        values = values.detach()
+        return values if values.dtype == torch.float32 else values.double()
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cMm":
+            raise TypeError(f"it holds {array.dtype}")
+        array = array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold real numbers: {error}") from None
+    shareable = array.flags.writeable and min(array.strides, default=0) >= 0
+    return torch.from_numpy(array if shareable else array.copy())
+
+
+def checked_data(X: Any, y: Any = None, weights: Any = None) -> Data:
+    """`Data` from a user's arrays or tensors, whose shapes and weights are checked."""
+    inputs = as_floats(X, "X")
+    if inputs.ndim != 2 or len(inputs) == 0:
+        raise DataError(f"X must have the shape (rows, variables), not {tuple(inputs.shape)}")
+
+    def column(values: Any, name: str) -> Tensor | None:
+        if values is None:
+            return None
+        tensor = as_floats(values, name).to(inputs.device)
+        if tensor.shape not in ((len(inputs),), (len(inputs), 1)):
+            raise DataError(
+                f"{name} must have one value for each of the {len(inputs)} rows of X, "
+                f"not the shape {tuple(tensor.shape)}"
+            )
+        return tensor.flatten()
+
+    target, weight = column(y, "y"), column(weights, "weights")
+    if weight is None:
+        return Data(inputs, target)
+    if not (weight.isfinite() & (weight >= 0)).all() or not weight.any():
+        raise DataError("weights must be finite, not negative, and not all zero")
+    if not (kept := weight > 0).all():
+        inputs, target, weight = inputs[kept], None if target is None else target[kept], weight[kept]
+    return Data(inputs, target, weight.double() / weight.double().mean())

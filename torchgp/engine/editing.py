@@ -1,0 +1,87 @@
+"""Cutting and joining batches of trees. Every edit copies runs of nodes, or drops nodes."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchgp.engine.codes import FIRST_VARIABLE, PAD
+from torchgp.engine.trees import Trees
+
+T = TypeVar("T", bound=Trees)
+
+
+def _width(sizes: Tensor, bound: int) -> int:
+    """Room for trees of `sizes`: as little as possible, unless asking would stall a GPU."""
+    return max(int(sizes.max()), 1) if sizes.is_cpu and len(sizes) else bound
+
+
+def trimmed(trees: T) -> T:
+    """Without the padding that no tree needs."""
+    return trees.resized(_width(trees.sizes, trees.width))
+
+
+def _copy_runs(sources: Sequence[T], first: Tensor, count: Tensor, bound: int) -> T:
+    """Trees made of the runs (programs, runs) that begin at `first` in `sources` side by side."""
+    codes = torch.cat([each.codes for each in sources], 1)
+    constants = torch.cat([each.constants for each in sources], 1)
+    ends = count.cumsum(1)
+    width = _width(ends[:, -1], bound)
+    begins = ends - count
+    jumps = (first - begins).diff(dim=1, prepend=torch.zeros_like(first[:, :1]))
+    shift = codes.new_zeros(len(codes), width + 1).scatter_add_(1, begins, jumps)[:, :-1].cumsum(1)
+    positions = torch.arange(width, device=codes.device)
+    used = positions < ends[:, -1:]
+    source = (shift + positions) * used
+    return sources[0].with_nodes(
+        codes.gather(1, source) * used, constants.gather(1, source).where(used, 0.0)
+    )
+
+
+def subtree(trees: T, node: Tensor) -> T:
+    """The subtree at one `node` (programs,) of each tree."""
+    start = trees.start_of(node)
+    return _copy_runs([trees], start[:, None], (node + 1 - start)[:, None], trees.width)
+
+
+def splice(trees: T, node: Tensor, new: T) -> T:
+    """`trees` with the subtree at `node` (programs,) replaced by `new`."""
+    start, zero = trees.start_of(node), torch.zeros_like(node)
+    first = torch.stack([zero, zero + trees.width, node + 1], 1)
+    count = torch.stack([start, new.sizes, trees.sizes - node - 1], 1)
+    return _copy_runs([trees, new], first, count, trees.width + new.width)
+
+
+def substitute(forms: T, arguments: Sequence[T], uses: int = 1) -> T:
+    """`forms` with variable i replaced by `arguments[i]`, which occurs at most `uses` times."""
+    hole = (forms.codes - FIRST_VARIABLE).clamp(min=0)
+    offsets = torch.tensor([forms.width, *(each.width for each in arguments)]).cumsum(0)
+    sizes = torch.stack([each.sizes for each in arguments], 1)
+    first = offsets.to(forms.device).take(hole).where(forms.is_variable, forms.positions)
+    count = sizes.gather(1, hole).where(forms.is_variable, forms.codes != PAD)
+    bound = forms.width + uses * sum(each.width for each in arguments)
+    return _copy_runs([forms, *arguments], first, count, bound)
+
+
+def compact(like: T, codes: Tensor, constants: Tensor) -> T:
+    """Trees from nodes (programs, ...) in postfix order that have padding among them."""
+    codes, constants = codes.flatten(1), constants.flatten(1)
+    used = codes != PAD
+    places = used.cumsum(1)
+    width = _width(places[:, -1], codes.shape[1])
+    places = places * used  # padding lands in a column that is cut off
+    return like.with_nodes(
+        codes.new_zeros(len(codes), width + 1).scatter_(1, places, codes)[:, 1:],
+        constants.new_zeros(len(codes), width + 1).scatter_(1, places, constants)[:, 1:],
+    )
+
+
+def apply(code: Tensor | int, *arguments: T) -> T:
+    """The operator `code`, one for all or (programs,), over `arguments`. Empty trees add nothing."""
+    codes = torch.cat([each.codes for each in arguments], 1)
+    constants = pad(torch.cat([each.constants for each in arguments], 1), (0, 1))
+    codes = pad(codes, (0, 1))
+    codes[:, -1] = code
+    return compact(arguments[0], codes, constants)
