@@ -16,7 +16,7 @@ from python_calamine import CalamineError
 from torchgp.errors import DataError
 from torchgp.io.tables.arrays import read_numpy, read_parquet
 from torchgp.io.tables.grid import split_text, split_workbook
-from torchgp.io.tables.layout import find_table
+from torchgp.io.tables.header import find_table
 from torchgp.io.tables.table import Table
 
 DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {

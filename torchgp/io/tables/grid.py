@@ -1,6 +1,7 @@
 """Text files and workbooks as rows of text cells, before anything is known of their layout."""
 
 import csv
+import math
 import re
 from dataclasses import dataclass
 from io import BytesIO, StringIO
@@ -9,14 +10,12 @@ import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from clevercsv import Detector
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from torchgp.errors import DataError
+from torchgp.io.tables.dialect import find_separator
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-SAMPLE_CHARACTERS, SAMPLE_LINES = 200_000, 30
-NO_SEPARATOR = "\x1f"  # for a single column: a character that no table holds
 ROWS = pa.large_list(pa.large_string())
 
 
@@ -50,14 +49,15 @@ class Grid:
 
 
 def split_text(data: bytes, decimal: str | None) -> Grid:
-    # Rows of digits and symbols are no prose, so no reading may be refused for looking messy.
-    match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=10.0).best()
+    # A table is no prose, so readings are ranked by strictness, not by how natural they look.
+    readings = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
+    match = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise DataError("this is no text in UTF-8, UTF-16 or Windows-1252, nor a known format")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text or text.isspace():
         raise DataError("the file is empty")
-    separator = _separator(text, decimal)
+    separator = find_separator(text, decimal)
 
     # Quotes need a real parser. Past the last of them, which is usually in the header if
     # anywhere, a vectorised split gives the same cells.
@@ -70,21 +70,6 @@ def split_text(data: bytes, decimal: str | None) -> Grid:
         plain = pc.split_pattern(lines, separator)
     rows = pa.concat_arrays([pa.array(quoted, ROWS), plain.cast(ROWS)])
     return Grid.of(rows, np.r_[places[:-1], places[-1] + np.arange(len(lines))], separator)
-
-
-def _separator(text: str, decimal: str | None) -> str:
-    """Judged on lines well past any title, without their comments and padding."""
-    head = text[: text.find("\n", SAMPLE_CHARACTERS) + 1 or None]
-    lines = [line.strip(" ") for line in head.split("\n") if re.match(r"(?!\s*#).*\w", line)]
-    sample = re.sub(r" +", " ", "\n".join(lines[-SAMPLE_LINES:]))
-    sample = re.sub(r" ?([,;|\t]) ?", r"\1", sample)
-    # Only the shape matters, and the detector is slow on long cells and knows few numbers.
-    sample = re.sub(r"[^\s,;|\"]+", "1", sample)
-    candidates = ";\t| " if decimal == "," and '",' not in sample else ",;\t| "
-    dialect = Detector().detect(sample, delimiters=list(candidates))
-    if dialect is None:
-        raise DataError("the separator is unclear; save the table as CSV, with a header")
-    return dialect.delimiter or NO_SEPARATOR
 
 
 def _split_quoted(text: str, separator: str) -> tuple[list[list[str]], np.ndarray]:
@@ -109,7 +94,8 @@ def split_workbook(data: bytes, decimal: str | None) -> Grid:
     for sheet in book.sheets_metadata:
         if sheet.visible != SheetVisibleEnum.Visible:
             continue
-        values = book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+        loaded = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
+        values = loaded.to_python(skip_empty_area=False)
         rows = [[_spell(value, decimal or ".") for value in row] for row in values]
         if any(re.fullmatch(r"-?\d[\d.,e+-]*", cell) for row in rows for cell in row):
             margin = min(j for row in rows for j, cell in enumerate(row) if cell)
