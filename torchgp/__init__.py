@@ -1,0 +1,79 @@
+"""Genetic programming on tensors: from a table to a short, correct formula.
+
+This is the whole public surface. A name is imported when it is first used, because torch and
+scikit-learn each take a second to load and much can be done without them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torchgp.engine.population import Population as Population
+    from torchgp.errors import DataError as DataError
+    from torchgp.errors import DeviceError as DeviceError
+    from torchgp.errors import FormulaError as FormulaError
+    from torchgp.errors import ModelFileError as ModelFileError
+    from torchgp.errors import RunError as RunError
+    from torchgp.errors import SettingsError as SettingsError
+    from torchgp.errors import TorchGPError as TorchGPError
+    from torchgp.errors import unknown as unknown
+    from torchgp.estimators.regressor import SymbolicRegressor as SymbolicRegressor
+    from torchgp.evolution.search import Search as Search
+    from torchgp.export.latex import to_latex as to_latex
+    from torchgp.export.module import to_torch as to_torch
+    from torchgp.export.symbolic import to_sympy as to_sympy
+    from torchgp.fitting.refinement import refine as refine
+    from torchgp.io.model import Model as Model
+    from torchgp.io.model import load as load
+    from torchgp.io.tables import TrainingTable as TrainingTable
+    from torchgp.io.tables import read_inputs as read_inputs
+    from torchgp.io.tables import read_training_table as read_training_table
+    from torchgp.language.expression import Expression as Expression
+    from torchgp.language.front import Member as Member
+    from torchgp.language.front import Result as Result
+    from torchgp.language.operators import Operator as Operator
+    from torchgp.problems.regression import Regression as Regression
+    from torchgp.runs.driver import Run as Run
+    from torchgp.runs.folder import RunFolder as RunFolder
+    from torchgp.runs.progress import Progress as Progress
+    from torchgp.settings import Settings as Settings
+
+_EXPORTS = {
+    "engine.population": ("Population",),
+    "errors": (
+        *("DataError", "DeviceError", "FormulaError", "ModelFileError", "RunError"),
+        *("SettingsError", "TorchGPError", "unknown"),
+    ),
+    "estimators.regressor": ("SymbolicRegressor",),
+    "evolution.search": ("Search",),
+    "export.latex": ("to_latex",),
+    "export.module": ("to_torch",),
+    "export.symbolic": ("to_sympy",),
+    "fitting.refinement": ("refine",),
+    "io.model": ("Model", "load"),
+    "io.tables": ("TrainingTable", "read_inputs", "read_training_table"),
+    "language.expression": ("Expression",),
+    "language.front": ("Member", "Result"),
+    "language.operators": ("Operator",),
+    "problems.regression": ("Regression",),
+    "runs.driver": ("Run",),
+    "runs.folder": ("RunFolder",),
+    "runs.progress": ("Progress",),
+    "settings": ("Settings",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = sorted(_HOMES)
+__version__: str
+
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

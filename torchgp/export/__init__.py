@@ -1,0 +1,1 @@
+"""A formula in other notations. Each module imports only the library that it targets."""

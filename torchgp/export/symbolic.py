@@ -1,0 +1,101 @@
+"""A formula in SymPy.
+
+Nothing is evaluated on the way. SymPy's automatic simplification takes minutes on nested `Min` and
+`Max`, merges constants, and changes where a formula is defined (`exp(log(x))` is not `x`).
+"""
+
+import math
+from collections.abc import Callable
+from functools import cmp_to_key
+from typing import Any
+
+import sympy
+
+from torchgp.language.expression import Expression
+from torchgp.language.operators import Operator
+
+#: The tensor methods that SymPy spells differently.
+_SPELLINGS = {"abs": "Abs", "minimum": "Min", "maximum": "Max"}
+_LARGEST_INTEGER = 2**53  # every float beyond is whole, but says nothing of its last digits
+
+
+def to_sympy(expression: Expression, digits: int | None = None) -> sympy.Expr:
+    """The formula over plain symbols. Constants are exact, or rounded to `digits` digits."""
+    return expression.fold(
+        lambda value: _Term(_number(value, digits)),
+        lambda index: _Term(sympy.Symbol(expression.variables[index])),
+        _apply,
+    ).expr
+
+
+def _apply(op: Operator, *arguments: "_Term") -> "_Term":
+    return op.function(*arguments) if op.exponent is None else arguments[0] ** op.exponent
+
+
+def _number(value: float, digits: int | None) -> sympy.Expr:
+    if abs(value) == math.pi:
+        return sympy.pi if value > 0 else -sympy.pi
+    if digits is not None:
+        value = float(f"{value:.{digits}g}")
+    if value.is_integer() and abs(value) < _LARGEST_INTEGER:
+        return sympy.Integer(int(value))
+    # SymPy prints a Float, also for `lambdify`, to its precision, and its usual 15 digits may
+    # be too few to name the value.
+    return sympy.Float(value, 15 if float(f"{value:.15g}") == value else 17)
+
+
+def _operand(value: "_Term | float") -> sympy.Expr:
+    if isinstance(value, _Term):
+        return value.expr
+    # A bare number is part of an operator's definition, such as a cube root's third.
+    fraction = sympy.Rational(value).limit_denominator(100)
+    return fraction if float(fraction) == value else _number(value, None)
+
+
+def _joined(kind: Any, *operands: sympy.Expr) -> "_Term":
+    """A flat sum or product in SymPy's own order, so that it equals the same one typed in."""
+    parts = [part for each in operands for part in kind.make_args(each) if part != kind.identity]
+    parts.sort(key=cmp_to_key(sympy.Basic.compare))
+    parts.sort(key=lambda part: not part.is_Number)
+    return _Term(kind(*parts, evaluate=False))
+
+
+class _Term:
+    """A SymPy expression with the arithmetic and tensor methods that operator records call."""
+
+    def __init__(self, expr: sympy.Expr) -> None:
+        self.expr = expr
+
+    def __getattr__(self, name: str) -> Callable[..., "_Term"]:
+        function = getattr(sympy, _SPELLINGS.get(name, name))
+        return lambda *others: _Term(function(self.expr, *map(_operand, others), evaluate=False))
+
+    def __add__(self, other: "_Term | float") -> "_Term":
+        return _joined(sympy.Add, self.expr, _operand(other))
+
+    def __mul__(self, other: "_Term | float") -> "_Term":
+        return _joined(sympy.Mul, self.expr, _operand(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> "_Term":
+        first, *rest = sympy.Mul.make_args(self.expr)
+        return _joined(sympy.Mul, -first, *rest) if first.is_Number else self * -1
+
+    def __sub__(self, other: "_Term | float") -> "_Term":
+        return self + -other
+
+    def __rsub__(self, other: float) -> "_Term":
+        return -self + other
+
+    def __pow__(self, other: "_Term | float") -> "_Term":
+        return _Term(sympy.Pow(self.expr, _operand(other), evaluate=False))
+
+    def __rpow__(self, other: float) -> "_Term":
+        return _Term(_operand(other)) ** self
+
+    def __truediv__(self, other: "_Term | float") -> "_Term":
+        return self * _Term(_operand(other)) ** -1
+
+    def __rtruediv__(self, other: float) -> "_Term":
+        return self**-1 * other
