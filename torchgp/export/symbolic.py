@@ -60,6 +60,19 @@ def _joined(kind: Any, *operands: sympy.Expr) -> "_Term":
     return _Term(kind(*parts, evaluate=False))
 
 
+def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    # SymPy's printer recurses for ever on an unevaluated (-1)**-2.
+    trivial = base in (1, -1) and exponent.is_Integer
+    return base if exponent == 1 else sympy.Pow(base, exponent, evaluate=trivial)
+
+
+def _reciprocal(factor: sympy.Expr) -> sympy.Expr:
+    # SymPy prints an unevaluated fraction within a denominator without its brackets.
+    if factor.is_Pow and factor.exp.is_Number:
+        return _power(factor.base, -factor.exp)
+    return _power(factor, sympy.S.NegativeOne)
+
+
 class _Term:
     """A SymPy expression with the arithmetic and tensor methods that operator records call."""
 
@@ -89,7 +102,9 @@ class _Term:
         return -self + other
 
     def __pow__(self, other: "_Term | float") -> "_Term":
-        return _Term(sympy.Pow(self.expr, _operand(other), evaluate=False))
+        if (exponent := _operand(other)) == -1:
+            return _joined(sympy.Mul, *map(_reciprocal, sympy.Mul.make_args(self.expr)))
+        return _Term(_power(self.expr, exponent))
 
     def __rpow__(self, other: float) -> "_Term":
         return _Term(_operand(other)) ** self
