@@ -1,0 +1,1 @@
+"""The torchgp command. It uses only what `torchgp` itself exports."""

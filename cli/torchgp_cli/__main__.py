@@ -1,0 +1,3 @@
+from torchgp_cli.app import main
+
+main()

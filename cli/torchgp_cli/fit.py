@@ -1,0 +1,136 @@
+"""`torchgp fit`: read a table, search, record the run and print the result."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from rich.console import Console
+
+import torchgp
+from torchgp import DataError, RunFolder, Settings, TrainingTable, read_training_table, unknown
+from torchgp_cli import results
+from torchgp_cli.config import STDIN, repeating
+from torchgp_cli.options import FitOptions
+from torchgp_cli.progress import watching
+from torchgp_cli.terminal import console, counted, printable
+
+LISTED_COLUMNS = 12
+
+
+class _Notes(logging.Handler):
+    """Says things on stderr, and in the run's log from the moment that there is one."""
+
+    def __init__(self, screen: Console) -> None:
+        super().__init__()
+        self.screen = screen
+        self.folder: RunFolder | None = None
+        self.said: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.say(record.getMessage())
+
+    def say(self, message: str) -> None:
+        self.said.append(printable(message))
+        self.screen.print(self.said[-1], soft_wrap=True)
+        if self.folder:
+            self.folder.log(self.said[-1])
+
+    def log_to(self, folder: RunFolder) -> None:
+        self.folder = folder
+        for message in (f"torchgp {torchgp.__version__}", *self.said):
+            folder.log(message)
+
+
+def fit_table(options: FitOptions, settings: Settings) -> None:
+    if options.out is not None:
+        RunFolder.check_free(options.out)
+    screen = console(stderr=True, quiet=options.quiet)
+    with _taking_notes(screen) as notes:
+        run = _prepare(options, settings, notes)
+        # Only now that no mistake is left to find does the run get a folder.
+        config = repeating(options, run.settings) | {"target": run.target}
+        name = "stdin" if options.data == STDIN else Path(options.data).stem
+        folder = RunFolder(options.out, config, name)
+        notes.log_to(folder)
+        notes.say(_plan(run))
+        with watching(screen) as display:
+            model = run.execute(folder.record, display)
+        try:
+            folder.finish(model)
+            notes.say(f"Saved to {folder.path} after {run.search.elapsed:.1f} s")
+        finally:  # a full disk must not cost the result
+            if options.as_json:
+                results.print_json(model, run=str(folder.path))
+            else:
+                screen.print()
+                results.print_front(model)
+
+
+@contextmanager
+def _taking_notes(screen: Console) -> Iterator[_Notes]:
+    notes, logger = _Notes(screen), logging.getLogger("torchgp")
+    level = logger.level
+    logger.addHandler(notes)
+    logger.setLevel(logging.INFO)
+    try:
+        yield notes
+    finally:
+        logger.removeHandler(notes)
+        logger.setLevel(level)
+
+
+def _prepare(options: FitOptions, settings: Settings, notes: _Notes) -> "torchgp.Run":
+    group = options.validation_group
+    table = read_training_table(
+        options.data,
+        target=options.target,
+        features=options.features,
+        ignore=options.ignore,
+        labels=() if group is None else (group,),
+        decimal=options.decimal,
+    )
+    extrapolate = _column(table, options.validation_extrapolate)
+    for line in _describe(table):
+        notes.say(line)
+    return torchgp.Run(
+        table.X,
+        table.y,
+        settings,
+        variables=table.variables,
+        target=table.target,
+        groups=None if group is None else table.labels[group],
+        extrapolate=extrapolate,
+    )
+
+
+def _column(table: TrainingTable, name: str | None) -> NDArray[Any] | None:
+    columns = dict(zip(table.variables, table.X.T, strict=True)) | {table.target: table.y}
+    if name is not None and name not in columns:
+        raise DataError(f"--validation-extrapolate: {unknown('input or target', name, columns)}")
+    return None if name is None else columns[name]
+
+
+def _describe(table: TrainingTable) -> Iterator[str]:
+    inputs = table.variables
+    listed = ", ".join(inputs[:LISTED_COLUMNS]) + ", ..." * (len(inputs) > LISTED_COLUMNS)
+    yield (
+        f"Read {counted(len(table.y), 'row')}: target {table.target}; "
+        f"{counted(len(inputs), 'input')}: {listed}"
+    )
+    for column, reason in table.left_out.items():
+        yield f"Left out {column}: {reason}"
+    if table.dropped_rows:
+        yield f"Dropped {counted(table.dropped_rows, 'row')} with empty cells"
+
+
+def _plan(run: "torchgp.Run") -> str:
+    search = run.search
+    parts = [f"Searching on {search.device} ({search.backend}) with seed {search.seed}"]
+    if run.held_out is not None:
+        parts.append(f"{counted(len(run.held_out.y), 'row')} held out")
+    if search.time_limit is not None:
+        parts.append(f"for at most {search.time_limit:g} s")
+    return ", ".join(parts)

@@ -1,0 +1,133 @@
+import logging
+import re
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from torchgp import Expression, Settings, load
+from torchgp.runs import driver
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame({"site": list("pqrst") * 10, "a": RNG.random(50), "b": RNG.random(50)})
+TABLE["y"] = 2 * TABLE.a + RNG.normal(0, 0.05, 50)
+FIT = ("fit", "data.csv", "--generations", 3, "--population-size", 40)
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path):
+    TABLE.to_csv(tmp_path / "data.csv", index=False)
+
+
+def test_the_json_describes_the_saved_model(command):
+    outcome = command(*FIT, "--seed", 5, "--json", "--out", "a/run")
+    summary, model = outcome.json, load("a/run")
+    assert Expression.parse(summary["formula"], ["a", "b"]) == model.expression_
+    loss = np.mean((model.predict(TABLE) - TABLE.y) ** 2)
+    assert summary["loss"] == pytest.approx(loss)
+    assert summary["r2"] == pytest.approx(1 - loss / TABLE.y.var(ddof=0))
+    assert [member["size"] for member in summary["front"]] == [m.size for m in model.front_]
+    assert (summary["generations"], summary["seed"], summary["run"]) == (3, 5, "a/run")
+    assert pd.read_json("a/run/history.jsonl", lines=True).generation.tolist() == [1, 2, 3]
+    for said in (outcome.err, Path("a/run/log.txt").read_text()):
+        assert "Read 50 rows: target y; 2 inputs: a, b" in said
+        assert "Left out site" in said
+
+
+def test_a_runs_settings_repeat_it(command):
+    first = command(*FIT, "--json", "--validation", 0.2, "--validation-group", "site").json
+    second = command("fit", "--config", Path(first["run"], "settings.toml"), "--json").json
+    assert first.pop("run") != second.pop("run")
+    assert first == second
+    assert "validation_loss" in first
+
+
+def test_a_run_that_the_clock_stopped_is_repeated_by_its_generations(command):
+    first = command("fit", "data.csv", "--max-time", 0.5, "--json", "--out", "run").json
+    if first["generations"]:
+        assert "max_time" not in tomllib.loads(Path("run/settings.toml").read_text())
+        second = command("fit", "--config", "run/settings.toml", "--json").json
+        assert second["generations"] == first["generations"]
+
+
+def test_options_override_a_file_whose_paths_are_relative_to_it(command):
+    Path("configs").mkdir()
+    Path("configs/c.toml").write_text(
+        'data = "../data.csv"\nout = "run"\ntarget = "a"\nfeatures = ["y"]\njson = true\n'
+        'generations = 9\nmax_size = 5\npopulation_size = 40\noperators = "+, *"'
+    )
+    summary = command("fit", "--config", "configs/c.toml", "--generations", 2).json
+    assert (summary["generations"], summary["target"], summary["variables"]) == (2, "a", ["y"])
+    settings = load("configs/run").settings
+    assert (settings["max_size"], settings["operators"]) == (5, ["add", "mul"])
+
+
+def test_quiet_prints_only_the_front_with_its_held_out_loss(command):
+    code, out, err = command(*FIT, "--quiet", "--validation", 0.2, "--validation-extrapolate", "a")
+    assert (code, err) == (0, "")
+    (folder,) = Path("runs").iterdir()
+    model = load(folder)
+    assert "held-out" in out
+    assert re.findall(r"^ *\* (\d+) ", out, re.MULTILINE) == [str(model.expression_.size)]
+    assert f"y = {model.expression_}\n" in out
+
+
+def test_a_terminal_gets_a_live_front_and_its_cursor_back(command, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    outcome = command(*FIT, "--json")
+    assert outcome.json["generations"] == 3
+    assert "formula" in outcome.err
+    assert outcome.err.rindex("\x1b[?25h") > outcome.err.rindex("\x1b[?25l")
+
+
+def test_the_engines_notes_reach_stderr(command, monkeypatch):
+    def search(*arguments, real=driver.Search):
+        logging.getLogger("torchgp").info("Compiling %s", "[kernels]")
+        return real(*arguments)
+
+    monkeypatch.setattr(driver, "Search", search)
+    assert "Compiling [kernels]\n" in command(*FIT).err
+
+
+def test_every_setting_is_an_option(command):
+    text = re.sub(r"\x1b\[[0-9;]*m", "", command("fit", "--help").out)
+    for name in Settings.model_fields:
+        assert f"--{name.replace('_', '-')} " in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "message"),
+    [
+        ("", "", "name the table"),
+        ("absent.csv", "", "absent.csv"),
+        ("data.csv --target Y", "", 'did you mean "y"'),
+        ("data.csv --operators add,sine", "", 'did you mean "sin"'),
+        ("data.csv --max-time soon", "", "max_time: should be a valid number"),
+        ("data.csv --device abacus", "", "abacus"),
+        ("data.csv --validation-group site", "", "share of rows"),
+        ("data.csv --validation 0.2 --validation-extrapolate c", "", '"c"; choose from a, b, y'),
+        ("data.csv --out data.csv", "", "is a file"),
+        ("data.csv --config absent.toml", "", "cannot read absent.toml"),
+        ("data.csv", "max-time = 1", 'did you mean "max_time"'),
+        ("data.csv", "max_time = ", "not valid TOML"),
+        ("data.csv", "target = 1", "target: should be a valid string"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_nothing(command, arguments, config, message):
+    Path("c.toml").write_text(config)
+    code, out, err = command("fit", "--quiet", "--config", "c.toml", *arguments.split())
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert sorted(path.name for path in Path().iterdir()) == ["c.toml", "data.csv"]
+
+
+def test_an_earlier_run_is_not_overwritten(command):
+    command(*FIT, "--out", "run")
+    before = {path: path.read_bytes() for path in Path("run").iterdir()}
+    code, _, err = command(*FIT, "--out", "run")
+    assert code == 2
+    assert "already holds a run" in err
+    assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
