@@ -37,10 +37,16 @@ def test_every_operator_at_edge_and_ordinary_values(op, dtype, target):
     actual = programs.evaluate(X, backend)[0].cpu().numpy()
     with np.errstate(all="ignore"):
         expected = evaluate(expression, X.astype(np.float64)).astype(dtype)
-        ulps = 6 + (op.name in ("pow", "cbrt")) * 3 * np.nan_to_num(abs(np.log(abs(expected))), 0, 0, 0)
+        ulps = 6 + (op.name in ("pow", "cbrt")) * 3 * np.nan_to_num(
+            abs(np.log(abs(expected))), 0, 0, 0
+        )
         info = np.finfo(dtype)
-        close = abs(actual - expected) <= ulps * info.eps * abs(expected) + 4 * info.smallest_subnormal
-    same = close & np.isfinite(expected) | (actual == expected) | np.isnan(actual) & np.isnan(expected)
+        close = (
+            abs(actual - expected) <= ulps * info.eps * abs(expected) + 4 * info.smallest_subnormal
+        )
+    same = (
+        close & np.isfinite(expected) | (actual == expected) | np.isnan(actual) & np.isnan(expected)
+    )
     if backend == "torch" and op.name in ("sinh", "cosh"):  # torch overflows slightly early
         same |= abs(expected) > info.max / 2
     assert same.all(), (X[~same][:5], actual[~same][:5], expected[~same][:5])
@@ -114,14 +120,18 @@ def test_defined_operators_are_expanded_with_their_constants_shared(target):
 
 
 def test_an_operator_that_cannot_be_traced_is_named():
-    programs = Population.parse(["odd(x0)"], VARIABLES, operators=[Operator("odd", 1, torch.erfinv)])
+    programs = Population.parse(
+        ["odd(x0)"], VARIABLES, operators=[Operator("odd", 1, torch.erfinv)]
+    )
     with pytest.raises(FormulaError, match='"odd" cannot be written'):
         programs.evaluate(inputs())
 
 
 def test_what_is_not_finite_has_infinite_loss(target):
     backend, device = target
-    programs = Population.parse(["log(x0)", "1/(x0 - x0)", "exp(exp(9*x0))", "x0"], VARIABLES, device)
+    programs = Population.parse(
+        ["log(x0)", "1/(x0 - x0)", "exp(exp(9*x0))", "x0"], VARIABLES, device
+    )
     X = inputs(100, -3, 3)
     assert programs.mse(X, X[:, 0], backend=backend).tolist() == [math.inf] * 3 + [0]
 

@@ -39,7 +39,9 @@ class Backend(ABC):
         """
         count, size = len(programs.trees), 1 + programs.parameters.shape[1]
         gram = programs.parameters.new_zeros(count, size, size)
-        ceiling = gram.new_full((count,), torch.finfo(gram.dtype).max) if ceiling is None else ceiling
+        ceiling = (
+            gram.new_full((count,), torch.finfo(gram.dtype).max) if ceiling is None else ceiling
+        )
         for block in data.blocks():
             self.add_gram(programs, block, ceiling, gram)
         gram[:, 0, 0].nan_to_num_(torch.inf, torch.inf)

@@ -117,5 +117,9 @@ def checked_data(X: Any, y: Any = None, weights: Any = None) -> Data:
     if not (weight.isfinite() & (weight >= 0)).all() or not weight.any():
         raise DataError("weights must be finite, not negative, and not all zero")
     if not (kept := weight > 0).all():
-        inputs, target, weight = inputs[kept], None if target is None else target[kept], weight[kept]
+        inputs, target, weight = (
+            inputs[kept],
+            None if target is None else target[kept],
+            weight[kept],
+        )
     return Data(inputs, target, weight.double() / weight.double().mean())

@@ -45,7 +45,9 @@ def resolve_backend(name: str, device: torch.device) -> Backend:
 def threads(n_jobs: int | None) -> Iterator[None]:
     """Has torch and the kernels use `n_jobs` threads: -1 is every core, -2 all but one."""
     before = torch.get_num_threads()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     wanted = before if n_jobs is None else min(n_jobs, cores) if n_jobs > 0 else cores + 1 + n_jobs
     torch.set_num_threads(max(wanted, 1))
     try:

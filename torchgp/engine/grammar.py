@@ -35,10 +35,18 @@ class Grammar:
     def allows(self, nodes: Iterable[Node]) -> bool:
         return all(node in self.operators for node in nodes if isinstance(node, Operator))
 
+    def permits(self, trees: Trees) -> Tensor:
+        """(programs,): whether each tree uses allowed operators only."""
+        return self.nats(trees).isfinite()
+
     def within_limits(self, trees: Trees) -> Tensor:
         """(programs,)."""
-        fits = trees.sizes <= self.max_size
-        return fits if trees.width <= self.max_depth else fits & (trees.depths.amax(1) <= self.max_depth)
+        fits = (trees.sizes <= self.max_size) & self.permits(trees)
+        return (
+            fits
+            if trees.width <= self.max_depth
+            else fits & (trees.depths.amax(1) <= self.max_depth)
+        )
 
     def spelling(self, *alternatives: str) -> str | None:
         """The first of some forms that uses only allowed operators."""
@@ -74,9 +82,13 @@ class Grammar:
     def node_nats(self) -> Tensor:  # (codes,)
         count = len(self.vocabulary.variables)
         table = [NODE_NATS] * FIRST_VARIABLE + [NODE_NATS + 0.5 * math.log(max(count, 1))] * count
-        table[PAD], table[FIXED], table[CONSTANT] = 0, NODE_NATS + FIXED_NATS, NODE_NATS + CONSTANT_NATS
+        table[PAD], table[FIXED], table[CONSTANT] = (
+            0,
+            NODE_NATS + FIXED_NATS,
+            NODE_NATS + CONSTANT_NATS,
+        )
         for op in OPERATORS.values():
-            table[CODE[op.name]] += op.rarity
+            table[CODE[op.name]] += op.rarity if op in self.operators else math.inf
         return torch.tensor(table, dtype=torch.float64, device=self.device)
 
 

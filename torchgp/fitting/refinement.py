@@ -3,8 +3,14 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from torchgp.engine.backend import Backend
+from torchgp.engine.codes import CODE, CONSTANT, POW
+from torchgp.engine.data import Data
 from torchgp.engine.devices import resolve_backend
+from torchgp.engine.editing import apply, subtree
+from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.errors import SettingsError, unknown
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
@@ -29,4 +35,16 @@ def refine(
     if iterations < 0:
         raise SettingsError(f"iterations must be 0 or more, not {iterations}")
     data, interpreter = programs.data(X, y, weights), resolve_backend(backend, programs.device)
-    return _METHODS[method](programs, data, interpreter, iterations)[0]
+    tuned = _tunable(programs, data, interpreter)
+    return _METHODS[method](programs, data, interpreter, iterations, tuned=tuned)[0]
+
+
+def _tunable(programs: Population, data: Data, backend: Backend) -> Tensor:
+    """Marks the constants, less the whole exponents whose base is negative on some row."""
+    tuned = programs.codes == CONSTANT
+    whole = tuned & (programs.codes.roll(-1, 1) == POW) & (programs.constants.frac() == 0)
+    owner, node = whole.nonzero().unbind(1)
+    if len(owner):
+        roots = apply(CODE["sqrt"], subtree(programs[owner], node - 1))
+        tuned[owner, node] = backend.loss(link(roots), data).isfinite()
+    return tuned

@@ -8,10 +8,10 @@ from torchgp.errors import SettingsError, unknown
 from torchgp.language.operators import OPERATORS, Operator
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Mutation = Literal["point", "subtree", "hoist", "insert", "delete", "constant", "round"]
+Mutation = Literal["point", "subtree", "hoist", "insert", "delete", "constant", "round", "loosen"]
 
 DEFAULT_OPERATORS = (
-    *("add", "sub", "mul", "div", "pow", "abs", "square", "cube", "sqrt", "exp", "log"),
+    *("add", "sub", "mul", "div", "pow", "neg", "abs", "square", "cube", "sqrt", "exp", "log"),
     *("sin", "cos", "asin", "acos", "atan", "tanh"),
 )
 #: A search that is given neither `max_time` nor `generations` ends by these at the latest.
@@ -73,12 +73,27 @@ class Settings(BaseModel):
     tournament_size: int = Field(3, ge=1, le=1000, description="The entrants to a tournament.")
     crossover_rate: Share = Field(0.3, description="The share of children made by crossover.")
     mutations: tuple[Mutation, ...] = Field(
-        ("point", "subtree", "hoist", "insert", "delete", "constant", "round"),
+        ("point", "subtree", "hoist", "insert", "delete", "constant", "round", "loosen"),
         min_length=1,
         description="The random mutations that make the other children.",
     )
     refine_iterations: int = Field(
         10, ge=0, le=1000, description="The most Levenberg-Marquardt steps for a child."
+    )
+    guided_sites: int = Field(
+        48, ge=0, le=100_000, description="Nodes a generation at which a library picks mutations."
+    )
+    library_size: int = Field(
+        1000, ge=8, le=100_000, description="Monomials that the library is enumerated from."
+    )
+    invented_terms: int = Field(
+        300, ge=0, le=100_000, description="Subtrees and terms extended for the library at a time."
+    )
+    sample_rows: int = Field(
+        96, ge=1, description="The fewest rows that children are refined on; noise adds more."
+    )
+    restart_after: int = Field(
+        25, ge=1, description="An island starts afresh after this many generations without gain."
     )
 
     def __init__(self, **values: Any) -> None:

@@ -52,7 +52,9 @@ for _name, _op in OPERATORS.items():
 
 
 def _vector_type(context: Any, array: types.Array) -> ir.VectorType:
-    return ir.VectorType(context.get_value_type(array.dtype), VECTOR_BYTES * 8 // array.dtype.bitwidth)
+    return ir.VectorType(
+        context.get_value_type(array.dtype), VECTOR_BYTES * 8 // array.dtype.bitwidth
+    )
 
 
 def _pointer(builder: ir.IRBuilder, kind: ir.Type, address: ir.Value, offset: ir.Value) -> ir.Value:

@@ -166,7 +166,9 @@ def interpret(
                     count = _emit(plan, count, COPY, outputs[slot], above)
                 written[slot] = True
                 continue
-            operands = _get(values, lefts[node]) + _get(values, node - 1) + _get(values, node) + above
+            operands = (
+                _get(values, lefts[node]) + _get(values, node - 1) + _get(values, node) + above
+            )
             for argument in range(ARITY[code]):
                 child = node - 1 if argument else lefts[node]
                 if not tuned[child]:

@@ -88,7 +88,9 @@ class Lanes(_Vector):
         """The C library's function, one lane at a time."""
         element, builder, result = self.value.type.element, self.builder, self.value
         signature = ir.FunctionType(element, [element])
-        function = get_or_insert_function(builder.module, signature, name + "f" * (self.width == 32))
+        function = get_or_insert_function(
+            builder.module, signature, name + "f" * (self.width == 32)
+        )
         for lane in map(ir.IntType(32), range(self.value.type.count)):
             value = builder.call(function, [builder.extract_element(self.value, lane)])
             result = builder.insert_element(result, value, lane)

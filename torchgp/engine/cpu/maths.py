@@ -35,7 +35,9 @@ class Maths(Lanes):
     def _series(self, coefficient: Callable[[int], float], bound: float) -> Self:
         """The sum of coefficient(k) * self**k, with as many terms as matter up to `bound`."""
         terms = 1
-        while abs(coefficient(terms) / coefficient(0)) * bound**terms > 2.0**-self.format.mantissa / 4:
+        while (
+            abs(coefficient(terms) / coefficient(0)) * bound**terms > 2.0**-self.format.mantissa / 4
+        ):
             terms += 1
         total = self.like(coefficient(terms - 1))
         for k in reversed(range(terms - 1)):

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
+
+from torchgp.engine.codes import FIXED, Vocabulary
+from torchgp.engine.devices import resolve_backend
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.population import Population
+from torchgp.fitting.linear import solve_weights, with_weights
+from torchgp.language.operators import OPERATORS
+from torchgp.rewriting.hashing import hashes, remember
+from torchgp.rewriting.simplify import simplify
+
+CPU = torch.device("cpu")
+GRAMMAR = Grammar(Vocabulary(VARIABLES), tuple(OPERATORS.values()), 100, 50, CPU)
+ARITHMETIC = (
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "add",
+    "mul",
+    "pow",
+    "neg",
+    "inv",
+    "exp",
+    "log",
+    "sqrt",
+    "square",
+)
+
+
+def simplified(texts, fixed=False):
+    programs = Population.parse(texts, VARIABLES)
+    if fixed:
+        programs = programs.with_nodes(
+            programs.codes.masked_fill(programs.is_constant, FIXED), programs.constants
+        )
+    return simplify(programs, GRAMMAR, resolve_backend("auto", CPU))
+
+
+@given(st.lists(formulas(ARITHMETIC, leaves=12), min_size=8, max_size=8), st.booleans())
+def test_simplifying_keeps_values_and_never_adds_nodes(expressions, fixed):
+    X, programs = inputs(), simplified(expressions, fixed)
+    weighted = with_weights(programs, GRAMMAR).expressions()
+    for before, after, third in zip(expressions, programs.expressions(), weighted, strict=True):
+        assert after.size <= before.size
+        values = evaluate(after, X)
+        assert np.array_equal(evaluate(third, X), values, equal_nan=True)
+        if is_steady(before, X):
+            assert np.allclose(values, evaluate(before, X), atol=1e-7), (before, after)
+
+
+@pytest.mark.parametrize(
+    ("text", "short"),
+    [
+        ("2*(x0*3)/4", "x0*1.5"),
+        ("x0 + (2 + 3*4)", "x0 + 14"),
+        ("2/x0*3", "6/x0"),
+        ("1*x0 + 0", "x0"),
+        ("x1*x0**-2", "x1/x0**2"),
+        ("log(exp(x0))**0.5", "sqrt(x0)"),
+    ],
+)
+def test_constants_merge_and_identities_go(text, short):
+    assert str(simplified([text], fixed=True).expressions()[0]) == short
+
+
+def test_hashes_ignore_order_and_weights_but_nothing_else():
+    def keys(*texts):
+        return set(hashes(Population.parse(texts, VARIABLES)).tolist())
+
+    assert len(keys("2*x0*x1 + sin(x2 + x0 + x1)", "sin(x1 + (x2 + x0)) + x1*(x0*7)")) == 1
+    different = ["x0/x1", "x1/x0", "x0*x1", "x0 - x1", "x1 - x0", "x0**x1", "x1**x0", "x0*x1 + x2"]
+    different += [
+        "x0*(x1 + x2)",
+        "x0*x2 + x1",
+        "sin(2*x0)",
+        "sin(9*x0)",
+        "sin(exp(x0))",
+        "exp(sin(x0))",
+    ]
+    assert len(keys(*different)) == len(different)
+
+
+def test_the_table_of_hashes_knows_what_it_has_seen():
+    keys = hashes(Population.parse(["x0", "x1", "x0", "x2"], VARIABLES))
+    table, new = remember(torch.zeros(1024, dtype=torch.long), keys[:3])
+    assert new.tolist() == [True, True, False]
+    assert remember(table, keys)[1].tolist() == [False, False, False, True]
+
+
+def test_weights_are_solved_in_one_step_at_any_scale():
+    X = inputs()
+    y = 3e-25 * X[:, 0] * X[:, 1] - 2e-25 * np.sin(0.7 * X[:, 2]) + 1e-25
+    programs = with_weights(Population.parse(["x0*x1 - sin(0.7*x2) + 5"], VARIABLES), GRAMMAR)
+    solved = solve_weights(programs, programs.data(X, y), resolve_backend("auto", CPU))
+    assert solved.expressions()[0].constants == pytest.approx(
+        [3e-25, 0.7, 2e-25, 1e-25], rel=1e-9, abs=0
+    )

@@ -1,0 +1,80 @@
+"""What stays the same throughout a search."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.codes import CONSTANT, Vocabulary
+from torchgp.engine.data import Data
+from torchgp.engine.devices import resolve_backend, resolve_device
+from torchgp.engine.grammar import CONSTANT_NATS, Grammar
+from torchgp.engine.linking import link
+from torchgp.engine.population import Population
+from torchgp.engine.trees import Trees
+from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.language.operators import OPERATORS
+from torchgp.problems.regression import Regression
+from torchgp.settings import Settings
+
+#: Islands are no larger than this, since ranking compares every two islanders.
+LARGEST_ISLAND = 256
+SMALLEST_ISLAND = 16
+
+
+class Environment:
+    def __init__(self, problem: Regression, settings: Settings, seed: int) -> None:
+        self.problem, self.settings, self.seed = problem, settings, seed
+        self.device = resolve_device(settings.device)
+        self.backend = resolve_backend(settings.backend, self.device)
+        operators = tuple(op for name, op in OPERATORS.items() if name in settings.operators)
+        vocabulary = Vocabulary(problem.variables)
+        self.grammar = Grammar(
+            vocabulary, operators, settings.max_size, settings.max_depth, self.device
+        )
+        self.table = problem.data(self.device)
+        population = settings.population_size
+        wanted = min(settings.islands, max(population // SMALLEST_ISLAND, 1))
+        self.islands = max(wanted, -(population // -LARGEST_ISLAND))
+        #: Called between the stages of a generation; it raises when the search must stop.
+        self.check: Callable[[], None] = lambda: None
+
+    @cached_property
+    def homes(self) -> Tensor:
+        """(programs,): the island of each place in the population."""
+        count = self.settings.population_size
+        return torch.arange(count, device=self.device) * self.islands // count
+
+    def loss(self, programs: Trees, data: Data) -> Tensor:
+        return self.backend.loss(link(programs), data)
+
+    def values(self, programs: Trees, data: Data) -> Tensor:
+        return self.backend.values(link(programs), data)
+
+    def refine(
+        self, programs: Population, data: Data, iterations: int, damping: float = 1e-3
+    ) -> tuple[Population, Tensor]:
+        return levenberg_marquardt(
+            programs,
+            data,
+            self.backend,
+            iterations,
+            damping=damping,
+            tolerance=1e-4,
+            check=self.check,
+        )
+
+    def constant_nats(self, loss: float, rows: int) -> float:
+        """The nats that state a constant as finely as data with this `loss` can tell it."""
+        problem = self.problem
+        clarity = max(problem.variance, loss, problem.least_loss) / max(loss, problem.least_loss)
+        return 1.5 + 0.5 * math.log(rows * clarity)
+
+    def description(self, programs: Trees, loss: Tensor, rows: int, constant_nats: float) -> Tensor:
+        """(programs,): the nats that it takes to describe each program and its residuals."""
+        constants = (programs.codes == CONSTANT).sum(1)
+        noise = loss * rows / (rows - constants).clamp(min=0.5)
+        length = self.grammar.nats(programs) + constants * (constant_nats - CONSTANT_NATS)
+        return 0.5 * rows * noise.clamp(min=1e-300).log() + length

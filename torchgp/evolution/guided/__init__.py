@@ -1,0 +1,1 @@
+"""Mutations that a matrix product chooses, from a library of small expressions."""

@@ -1,0 +1,73 @@
+"""The small expressions of a few variables, cheapest first. None of this depends on the data."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+
+from torchgp.engine.codes import FIXED
+from torchgp.engine.editing import substitute
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.population import Population
+from torchgp.evolution.guided.products import power_product
+from torchgp.rewriting.simplify import merge_constants
+
+_HIGHEST_POWER = 4
+
+
+def functions(grammar: Grammar) -> list[str]:
+    """The unary operators that are more than a change of sign."""
+    return [op.name for op in grammar.operators if op.arity == 1 and op.name != "neg"]
+
+
+@lru_cache(maxsize=32)
+def small_expressions(
+    grammar: Grammar, variables: int, count: int
+) -> tuple[Population, Population]:
+    """Terms to add and factors to multiply by, of the first `variables`, from `count` monomials."""
+    monomials = _monomials(grammar, variables, count)
+    unary = [f"{name}(a)" for name in functions(grammar)]
+    inverse = [grammar.spelling("1/a", "a**-1") or "a"]
+    pairs = _cheapest(grammar, ["a + b", "a - b"], count // 5, monomials, monomials)
+    shapes = _cheapest(
+        grammar, [*unary, "exp(-a)"], count // 2, Population.stack([monomials, pairs])
+    )
+    shifted = _cheapest(grammar, ["1 + a", "1 - a"], count, Population.stack([monomials, shapes]))
+    binomials = Population.stack([shifted, pairs])
+    atoms = Population.stack([shapes, _cheapest(grammar, inverse, count // 8, binomials)])
+    mixed = _cheapest(grammar, ["a*b"], count // 2, monomials, atoms[atoms.sizes <= 5])
+    return Population.stack([monomials, atoms, mixed]), Population.stack([shapes, binomials])
+
+
+def _cheapest(grammar: Grammar, texts: Sequence[str], count: int, *parts: Population) -> Population:
+    """The `count` cheapest trees that fill an allowed form with one of each of `parts`."""
+    forms = grammar.forms([text for text in texts if grammar.spelling(text)] or ["a"])
+    lists = [each[grammar.nats(each).argsort(stable=True)[:count]] for each in (forms, *parts)]
+    if len(parts) == 2:  # a dear part pairs only with the cheapest of the other kind
+        lists[1] = lists[1][: max(count // 8, 1)]
+    axes = torch.meshgrid([grammar.nats(each) for each in lists], indexing="ij")
+    costs = torch.stack(axes).sum(0)
+    if len(parts) == 2 and parts[0] is parts[1]:
+        costs += torch.full_like(costs, torch.inf).tril()
+    chosen = costs.flatten().argsort(stable=True)[: min(count, int(costs.isfinite().sum()))]
+    form, *filling = (
+        each[i] for each, i in zip(lists, torch.unravel_index(chosen, costs.shape), strict=True)
+    )
+    return substitute(form, filling)
+
+
+def _monomials(grammar: Grammar, variables: int, count: int) -> Population:
+    """Products of whole powers of the variables."""
+    lowest = -_HIGHEST_POWER if grammar.has("div") or grammar.has("pow") else 0
+    powers = torch.arange(lowest, _HIGHEST_POWER + 1, device=grammar.device)
+    price = powers.abs() + 0.7 * (powers != 0) + 0.1 * (powers < 0)
+    exponents, costs = powers.new_zeros(1, 0), price.new_zeros(1)
+    for _ in range(variables):
+        costs, kept = (costs[:, None] + price).flatten().sort(stable=True)
+        costs, kept = costs[: count + 1], kept[: count + 1]
+        exponents = torch.column_stack([exponents[kept // len(powers)], powers[kept % len(powers)]])
+    # Numerators come first, so that the leading 1 can go.
+    exponents, index = exponents[1:].double().sort(dim=1, descending=True, stable=True)
+    one = grammar.leaves(torch.full_like(index[:, 0], FIXED), torch.ones_like(index[:, 0]))
+    columns = grammar.variable(torch.arange(variables, device=grammar.device))
+    return merge_constants(power_product(one, columns, index, exponents, grammar), grammar)

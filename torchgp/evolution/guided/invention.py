@@ -1,0 +1,88 @@
+"""New library terms: subtrees of the run and small terms, extended at random.
+
+Their constants are drawn to suit the values that they meet, whatever the data's units.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.editing import substitute
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.population import Population
+from torchgp.evolution.chance import Chance
+from torchgp.evolution.guided.enumeration import functions
+
+ROUNDS = 3
+LARGEST_TERM = 18
+# What the constants c and d of a form are for.
+NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW = range(6)
+
+
+@lru_cache(maxsize=8)
+def _extensions(grammar: Grammar) -> tuple[Population, Tensor, Tensor]:
+    """The forms that extend a term `a`, the part that their constants play, and their odds."""
+    table = [
+        *(("a*b", NONE, 3.0), ("a/b", NONE, 2.0), ("b/a", NONE, 1.0)),
+        *(("a + b", NONE, 0.5), ("a - b", NONE, 0.7), ("a + c*b", RATIO, 1.5)),
+        *(("a + d", SHIFT, 3.0), ("1/(a + d)", SHIFT, 1.0), ("b/(a + d)", SHIFT, 1.0)),
+        *(("a/(a + d)", SHIFT, 0.3), ("(a + d)**2", SHIFT, 0.7), ("a**c", EXPONENT, 0.5)),
+    ]
+    for op in grammar.operators:
+        odds = math.exp(-op.rarity)
+        if op.name in functions(grammar):
+            homogeneous = op.exponent is not None or op.name in ("sqrt", "cbrt", "abs", "log")
+            table += [(f"{op.name}(a)", NONE, odds), (f"{op.name}(c*a + d)", WINDOW, odds)]
+            table += [] if homogeneous else [(f"{op.name}(c*a)", SCALE, 4 * odds)]
+        elif op.arity == 2 and op.name not in ("add", "sub", "mul", "div"):
+            table += [(f"{op.name}(a, b)", NONE, odds), (f"{op.name}(a, -1*d)", SHIFT, odds)]
+    texts, kinds, all_odds = zip(*(row for row in table if grammar.spelling(row[0])), strict=True)
+    device = grammar.device
+    return (
+        grammar.forms(texts),
+        torch.tensor(kinds, device=device),
+        torch.tensor(all_odds, device=device),
+    )
+
+
+def invent(
+    seeds: Population,
+    partners: Population,
+    probe: Callable[[Population], Tensor],
+    grammar: Grammar,
+    chance: Chance,
+) -> Population:
+    """`seeds` and their extensions with `partners`; `probe` gives values on a few rows."""
+    forms, kinds, odds = _extensions(grammar)
+    count, batches, terms = len(seeds), [seeds], seeds
+    partner_sizes = probe(partners).abs().median(1).values
+    for _ in range(ROUNDS):
+        values = probe(terms)
+        usable = values.isfinite().all(1) & (terms.sizes <= LARGEST_TERM - 2)
+        row = chance.weighted(usable + 1e-6, count)
+        terms, values = terms[row], values[row]
+        form, partner = chance.weighted(odds, count), chance.below(len(partners), count)
+        c, d = _constants(kinds[form], values, partner_sizes[partner], chance)
+        parts = [terms, partners[partner], grammar.constant(c), grammar.constant(d)]
+        terms = substitute(forms[form], parts, uses=2)
+        terms = terms[terms.sizes <= LARGEST_TERM]
+        terms = Population.stack([terms.resized(min(terms.width, LARGEST_TERM)), seeds[:1]])
+        batches.append(terms)
+    return Population.stack(batches)
+
+
+def _constants(
+    kind: Tensor, values: Tensor, partner_size: Tensor, chance: Chance
+) -> tuple[Tensor, Tensor]:
+    count = len(kind)
+    met = values.gather(1, chance.below(values.shape[1], count, 1))[:, 0]  # one that the term takes
+    factor = chance.sign(count) * chance.normal(count).exp()
+    c = 1.3 * factor / values.std(1)
+    c = c.where((kind == WINDOW) | chance.happens(0.6, count), factor / values.abs().mean(1))
+    c = (factor * met / partner_size).where(kind == RATIO, c)
+    c = (1.5 * chance.normal(count)).where(kind == EXPONENT, c)
+    shift = (met * factor).where(chance.happens(0.8, count), -met)
+    return c, (-c * met).where(kind == WINDOW, shift)

@@ -1,0 +1,148 @@
+"""Children made of the library entries that best explain what a site is asked for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.backend import Backend
+from torchgp.engine.codes import PAD
+from torchgp.engine.data import Data
+from torchgp.engine.editing import splice, substitute
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.population import Population
+from torchgp.evolution.chance import Chance
+from torchgp.evolution.guided.library import Library
+from torchgp.evolution.guided.products import power_product, weighted_sum
+from torchgp.evolution.guided.pursuit import nested_fits, pursue
+from torchgp.evolution.guided.sites import REPLACE, Move, Sites, moves, pose
+
+BEAM = 2
+SUM_STEPS, PRODUCT_STEPS = 5, 3
+ROOT_SHARE = 0.25  # of sites
+RELATIVE_SHARE = 0.4  # of sites, where rows with a small target count for more
+SIGNIFICANCE = 6.0  # a step must lower the squared residual by this many rows' worth
+NAT_HANDICAP = 1.0  # rows' worth of squared residual, for each nat of an entry
+
+
+class Fits(NamedTuple):
+    """The regressions that are worth a child. All are (fits, ...)."""
+
+    site: Tensor
+    entries: Tensor  # (fits, steps): places in the library
+    offset: Tensor
+    given: Tensor  # (fits, given): the coefficients of the entries that every fit has
+    coefficients: Tensor  # (fits, steps); zero for an entry that is left out
+
+
+@dataclass(frozen=True)
+class Guide:
+    grammar: Grammar
+    backend: Backend
+    data: Data
+    chance: Chance
+    terms: Library
+    factors: Library
+    variables: Library  # as factors
+
+    def children(
+        self, parents: Population, afresh: Tensor, products: bool
+    ) -> tuple[Population, Tensor]:
+        """Children, and the parent of each. Where `afresh` holds, nothing of the parent is kept."""
+        chance, table, count = self.chance, moves(self.grammar, products), len(parents)
+        odds = [(m.odds, m.odds * (m.join == REPLACE and not m.linearised)) for m in table]
+        move = chance.among(torch.tensor(odds, device=chance.device).T[afresh.long()])
+        node = chance.among((parents.codes != PAD) + 1.0 * (parents.arities > 0))
+        node = node.where(~afresh & ~chance.happens(ROOT_SHARE, count), parents.sizes - 1)
+        sites = pose(
+            parents, node, table, move, self._emphasis(count), self.data, self.grammar, self.backend
+        )
+        site, new = self._products(sites) if products else self._sums(sites)
+        sign = self.grammar.constant(sites.wanted.sign().nansum(1).sign()[site])
+        grafts = substitute(self._forms(table)[move[site]], [sites.old[site], new, sign])
+        return splice(parents[site], node[site], grafts), site
+
+    def _forms(self, table: tuple[Move, ...]) -> Population:
+        return self.grammar.forms([each.form for each in table])
+
+    def _emphasis(self, count: int) -> Tensor:
+        assert self.data.y is not None
+        size = self.data.y.abs()
+        size = size + 0.05 * size.median() + 1e-12 * size.max() + 1e-300
+        power = (
+            self.chance.happens(RELATIVE_SHARE, count, 1) * (1 + self.chance.below(2, count, 1)) / 2
+        )
+        emphasis = (size / size.max()) ** -power
+        return emphasis if self.data.weights is None else emphasis * self.data.weights.sqrt()
+
+    def _fit(self, sites: Sites, library: Library, given: Tensor, steps: int, least: int) -> Fits:
+        """Fits of an offset, the columns `given` and from `least` to `steps` library entries."""
+        chance, (count, rows) = self.chance, sites.target.shape
+        carried = torch.cat([torch.ones_like(sites.carrier[:1]), given]) * sites.carrier[:, None]
+        fixed = torch.cat([carried, sites.followers], 1)
+        starts = 1 + chance.below(7, count, BEAM) * chance.happens(0.5, count, BEAM)
+        starts[:, 0] = 0
+        handicap = (library.nats * max(NAT_HANDICAP / rows, 0.004)).exp().float()
+        entries = pursue(
+            sites.target, sites.carrier, fixed, library.columns, handicap, starts, steps
+        )
+
+        site = torch.arange(count, device=chance.device).repeat_interleave(BEAM)
+        entries = entries.flatten(0, 1)
+        columns = torch.cat([fixed[site], library.columns[entries] * sites.carrier[site, None]], 1)
+        place = torch.arange(columns.shape[1], device=chance.device) - fixed.shape[1]
+        members = place < torch.arange(steps + 1, device=chance.device)[:, None]
+        optional = (place >= 0) | (place == place[0]) & (least > 0)
+        needless = SIGNIFICANCE / max(rows, 2 * SIGNIFICANCE)
+        solution, left = nested_fits(sites.target[site], columns, members, optional, needless)
+
+        gains = left[:, 1:] < (1 - needless) * left[:, :-1]
+        bare = (torch.arange(len(site), device=chance.device) % BEAM == 0) & (least == 0)
+        worthy = torch.column_stack([bare, gains]) & solution.isfinite().all(2)
+        search, subset = worthy.nonzero().unbind(1)
+        found = solution[search, subset]
+        coefficients = found[:, -steps:] / library.scale[entries[search]]
+        return Fits(
+            site[search], entries[search], found[:, 0], found[:, 1 : 1 + len(given)], coefficients
+        )
+
+    def _sums(self, sites: Sites) -> tuple[Tensor, Population]:
+        fits = self._fit(sites, self.terms, sites.carrier[:0], SUM_STEPS, least=1)
+        sums = weighted_sum(
+            fits.offset, self.terms.trees, fits.entries, fits.coefficients, self.grammar
+        )
+        return fits.site, sums
+
+    def _products(self, sites: Sites) -> tuple[Tensor, Population]:
+        """Each fit gives a product with its exponents rounded and, if that differs, one without."""
+        grammar, variables = self.grammar, self.variables
+        exponentials = [self.terms] if grammar.has("exp") else []
+        library = Library.stack([variables, self.factors, *exponentials])
+        fits = self._fit(sites, library, variables.columns, PRODUCT_STEPS, least=0)
+        own = torch.arange(len(variables), device=grammar.device).expand(len(fits.site), -1)
+        entries = torch.cat([own, fits.entries], 1)
+        raw = torch.cat([fits.given / variables.scale, fits.coefficients], 1)
+
+        exponential, positive = ~library.is_factor[entries], library.positive[entries]
+        half = (2 * raw).round() / 2
+        rounded = half.where(positive & ((half - raw).abs() < 0.15), raw.round())
+        rounded = raw.where(exponential, rounded)
+        loose = raw.where(
+            positive & ((rounded - raw).abs() * library.scale[entries] > 0.01), rounded
+        )
+        differs = (loose != rounded).any(1) & grammar.has("pow")
+        fit = torch.cat([torch.arange(len(raw), device=grammar.device), differs.nonzero()[:, 0]])
+        exponents, entries, site = (
+            torch.cat([rounded, loose[differs]]),
+            entries[fit],
+            fits.site[fit],
+        )
+
+        size = (fits.offset[fit] - (exponents * library.centre[entries]).sum(1)).exp()
+        flips = (library.first_sign[entries] < 0) & (exponents % 2 == 1) & ~exponential[fit]
+        sign = 1 - 2 * ((flips.sum(1) + (sites.wanted[site, 0] < 0)) % 2)
+        first = grammar.constant(sign * size)
+        return site, power_product(
+            first, library.trees, entries, exponents, grammar, exponential[fit]
+        )

@@ -1,0 +1,141 @@
+"""What the data asks of one node in each program, posed as a linear regression.
+
+A move puts `view(b)` in a node's place, or joins it to the node. The value that the node would
+need on each row, seen through the view's inverse, is the target for `b`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.backend import Backend
+from torchgp.engine.codes import ADD, CONSTANT
+from torchgp.engine.data import Data
+from torchgp.engine.editing import apply, splice, subtree
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.linking import link
+from torchgp.engine.population import Population
+from torchgp.language.operators import Operator
+
+REPLACE, ADD_TO, MULTIPLY = range(3)
+_JOINS = {REPLACE: "{}", ADD_TO: "a + {}", MULTIPLY: "a*({})"}
+#: A linearised move lets this many of the program's other constants follow it.
+FOLLOWERS = 8
+
+
+class View(NamedTuple):
+    form: str
+    invert: Callable[[Tensor], Tensor]  # from view(b) to b
+    slope: Callable[[Tensor, Tensor], Tensor]  # of view(b) by b, from view(b) and b
+
+
+PLAIN = View("b", lambda u: u, lambda u, b: torch.ones_like(u))
+RECIPROCAL = View("1/b", lambda u: 1 / u, lambda u, b: -u * u)
+ROOT = View("c*sqrt(b)", lambda u: u * u, lambda u, b: 0.5 / u)
+RECIPROCAL_ROOT = View("c/sqrt(b)", lambda u: u**-2, lambda u, b: -0.5 * u**3)
+SQUARE = View("c*b**2", lambda u: u.abs().sqrt(), lambda u, b: 2 * u / b)
+#: Here `b` is a product, and the regression finds the logarithm of its size.
+LOGARITHM = View("b", lambda u: u.abs().log(), lambda u, b: u)
+
+
+class Move(NamedTuple):
+    join: int
+    view: View
+    #: Whether it is a small step, about the present values, that the other constants follow.
+    linearised: bool
+    odds: float
+
+    @property
+    def form(self) -> str:
+        return _JOINS[self.join].format(self.view.form)
+
+
+def _through(op: Operator) -> View:
+    assert op.inverse is not None and (derivative := op.derivative) is not None
+    return View(f"{op.name}(b)", op.inverse, lambda u, b: derivative(u, b)[0])
+
+
+@lru_cache(maxsize=16)
+def moves(grammar: Grammar, products: bool) -> tuple[Move, ...]:
+    """The moves that find `b` as a product of powers, or as a weighted sum."""
+    if products:
+        return tuple(
+            Move(j, LOGARITHM, small, 1) for j in (REPLACE, MULTIPLY) for small in (False, True)
+        )
+    listed = [Move(ADD_TO, PLAIN, True, 4), Move(REPLACE, PLAIN, True, 2)]
+    listed += [Move(MULTIPLY, PLAIN, True, 1.5), Move(MULTIPLY, RECIPROCAL, True, 1)]
+    for view, odds in (
+        (PLAIN, 1),
+        (RECIPROCAL, 1),
+        (ROOT, 0.5),
+        (RECIPROCAL_ROOT, 0.3),
+        (SQUARE, 0.2),
+    ):
+        listed += [Move(REPLACE, view, False, odds), Move(MULTIPLY, view, False, 0.6 * odds)]
+    for op in grammar.operators:
+        if op.inverse is not None and op.name != "sqrt":
+            listed.append(Move(REPLACE, _through(op), False, 0.15))
+    return tuple(move for move in listed if grammar.spelling(move.form))
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The regression of `target` on `carrier` times library entries, and on `followers`."""
+
+    old: Population  # the subtree at each site
+    target: Tensor  # (sites, rows)
+    carrier: Tensor  # (sites, rows)
+    followers: Tensor  # (sites, followers, rows)
+    wanted: Tensor  # (sites, rows): the value asked of view(b)
+
+
+def pose(
+    parents: Population,
+    node: Tensor,  # (sites,)
+    table: tuple[Move, ...],
+    move: Tensor,  # (sites,): places in `table`
+    emphasis: Tensor,  # (sites, rows): the root of each row's weight
+    data: Data,
+    grammar: Grammar,
+    backend: Backend,
+) -> Sites:
+    old = subtree(parents, node)
+    value = backend.values(link(old), data).double()
+    # The derivative at a node is the Jacobian's column for a zero that is added there.
+    probed = splice(parents, node, apply(ADD, old, grammar.constant(torch.zeros_like(node))))
+    probe = probed.positions == node[:, None] + 1
+    join, linearised = (
+        torch.tensor(each, device=move.device)[move, None]
+        for each in zip(*((m.join, m.linearised) for m in table), strict=True)
+    )
+    doomed = (probed.positions > (node - old.sizes)[:, None]) & (probed.positions <= node[:, None])
+    tuned = (probed.codes == CONSTANT) & ~probe & linearised & ~(doomed & (join == REPLACE))
+    tuned = probe | tuned & (tuned.cumsum(1) <= FOLLOWERS)
+    programs = link(probed, tuned)
+    jacobian = backend.jacobian(programs, data).double()
+    slot = programs.slots.gather(1, node[:, None] + 1)[..., None].expand(-1, -1, len(data))
+    assert data.y is not None
+    residual, derivative = data.y - jacobian[:, 0], jacobian.gather(1, slot)[:, 0]
+
+    lever = derivative * value.where(join == MULTIPLY, 1.0)  # of the program by view(b)
+    present = value.where(join == REPLACE, (join == MULTIPLY).double())
+    wanted = present.where(linearised, present + residual / lever)
+    target, carrier = torch.zeros_like(wanted), torch.zeros_like(wanted)
+    for view in dict.fromkeys(m.view for m in table):
+        here = torch.tensor([m.view is view for m in table], device=move.device)[move, None]
+        b = view.invert(wanted)
+        target, carrier = b.where(here, target), view.slope(wanted, b).where(here, carrier)
+    carrier = carrier * lever
+    target = target * carrier + residual * linearised
+    usable = (target + carrier).isfinite()
+
+    followers = jacobian.scatter(1, slot, 0.0)[:, 1:] * (emphasis * usable)[:, None]
+    # A constant that only scales a replaced subtree would bring that subtree back.
+    kept = torch.cosine_similarity(followers, (derivative * value * emphasis)[:, None], 2, 1e-300)
+    followers = followers * ((kept.abs() < 1 - 1e-5) | (join != REPLACE))[..., None]
+    target, carrier = ((each * emphasis).where(usable, 0.0) for each in (target, carrier))
+    return Sites(old, target, carrier, followers.nan_to_num(0.0), wanted)

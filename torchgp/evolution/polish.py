@@ -1,0 +1,178 @@
+"""Shortens the description of a few formulas: prunes them, rounds their constants, tidies them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from torchgp.engine.codes import CONSTANT, FIXED, POW
+from torchgp.engine.data import Data
+from torchgp.engine.editing import splice, subtree
+from torchgp.engine.grammar import FIXED_NATS
+from torchgp.engine.linking import link
+from torchgp.engine.population import Population
+from torchgp.evolution.environment import Environment
+from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.fitting.linear import solve_weights
+from torchgp.fitting.rounding import roundings
+from torchgp.language.algebra import numbers
+from torchgp.language.algebra.tidy import Tidier
+from torchgp.language.expression import Expression
+from torchgp.rewriting.simplify import simplify
+
+ROUNDS = 8
+REWRITES = 6
+ITERATIONS = 8
+SCREENING_ROWS = 384  # prunings are compared on these, and the best few on all
+SCREENED = 3
+#: A tidy formula stands for its original unless its description is this much longer.
+TIDINESS_NATS = 3.0
+
+
+class Candidate(NamedTuple):
+    formula: Expression
+    nats: float  # of the formula and its residuals
+
+
+@dataclass(frozen=True)
+class Polisher:
+    env: Environment
+    data: Data
+    floor: float  # losses below it count as equal
+    constant_nats: float  # of a constant that is not round
+    tidier: Tidier
+
+    def programs(self, formulas: Sequence[Expression], loose: bool = False) -> Population:
+        """Round constants are fixed; or, if `loose`, only the round exponents."""
+        programs = Population.of(formulas, self.env.grammar.vocabulary, self.env.device)
+        values = programs.constants[programs.is_constant].tolist()
+        fixed = torch.zeros_like(programs.is_constant)
+        fixed[programs.is_constant] = fixed.new_tensor([self._is_round(each) for each in values])
+        if loose:
+            fixed &= programs.codes.roll(-1, 1) == POW
+        return programs.with_nodes(programs.codes.masked_fill(fixed, FIXED), programs.constants)
+
+    def _is_round(self, value: float) -> bool:
+        return numbers.nats(value) < self.constant_nats
+
+    def fitted(self, programs: Population, iterations: int = ITERATIONS) -> list[Candidate]:
+        env = self.env
+        iterations *= env.settings.refine_iterations > 0
+        programs, loss = levenberg_marquardt(
+            programs, self.data, env.backend, iterations, damping=1e-8
+        )
+        nats = env.description(
+            programs, loss.clamp(min=self.floor), len(self.data), self.constant_nats
+        )
+        nats = nats.where(env.grammar.within_limits(programs), torch.inf)
+        spelling = programs.constants[programs.codes == FIXED].tolist()
+        extra = torch.zeros_like(programs.constants)
+        extra[programs.codes == FIXED] = extra.new_tensor(
+            [min(numbers.nats(v), self.constant_nats) - FIXED_NATS for v in spelling]
+        )
+        return list(map(Candidate, programs.expressions(), (nats + extra.sum(1)).tolist()))
+
+    def tidied(self, candidates: Sequence[Candidate], rewrites: int) -> list[Candidate]:
+        tidy = self.fitted(
+            self.programs([self.tidier.tidy(each.formula, rewrites) for each in candidates]), 2
+        )
+        pairs = zip(tidy, candidates, strict=True)
+        return [new if new.nats < old.nats + TIDINESS_NATS else old for new, old in pairs]
+
+    def rounded(self, candidates: Sequence[Candidate], thorough: bool) -> list[Candidate]:
+        """Each with its constants rounded. Unless `thorough`, all that can be, or none."""
+        if self.env.settings.refine_iterations == 0:
+            return list(candidates)
+        programs = self.programs([each.formula for each in candidates])
+        grams = self.env.backend.gram(link(programs, programs.codes == CONSTANT), self.data)
+        owners, formulas = [], []
+        for owner, (candidate, gram) in enumerate(
+            zip(candidates, grams.cpu().numpy(), strict=True)
+        ):
+            options = list(self._roundings(candidate.formula, gram))[0 if thorough else -1 :]
+            owners, formulas = owners + [owner] * len(options), formulas + options
+        best = list(candidates)
+        if formulas:
+            for owner, new in zip(owners, self.fitted(self.programs(formulas), 3), strict=True):
+                best[owner] = min(best[owner], new, key=_length)
+        return best
+
+    def _roundings(self, formula: Expression, gram: np.ndarray) -> Iterator[Expression]:
+        places = [
+            i for i, n in enumerate(formula.nodes) if isinstance(n, float) and not self._is_round(n)
+        ]
+        used, rows = slice(1, 1 + len(places)), len(self.data)
+        noise = max(gram[0, 0], self.floor * float(self.data.total_weight)) / max(
+            rows - len(places), 1
+        )
+        start = np.array([formula.nodes[i] for i in places], dtype=float)
+        with np.errstate(all="ignore"):
+            options = list(roundings(start, gram[used, used], noise, self.constant_nats))
+        for values in options:
+            if np.isfinite(values).all():
+                new = dict(zip(places, values.tolist(), strict=True))
+                nodes = tuple(new.get(i, n) for i, n in enumerate(formula.nodes))
+                yield self.tidier.tidy(Expression(nodes, formula.variables))
+
+    def prunings(self, programs: Population) -> Population:
+        """Each program with one operator replaced by an argument of the same size, or by its mean."""
+        env, some = self.env, self._screening
+        owner, node = (
+            ((programs.parents != programs.positions) | (programs.arities > 0)).nonzero().unbind(1)
+        )
+        programs, parent = programs[owner], programs.parents[owner, node]
+        child = subtree(programs, node)
+        mean = env.values(child, some).mean(1)
+        real = ~programs.is_constant.gather(1, node[:, None])[:, 0]
+        flattened = splice(programs, node, env.grammar.constant(mean))[real & mean.isfinite()]
+        hoisted = splice(programs, parent, child)[real & (parent != node)]
+        return simplify(Population.stack([flattened, hoisted]), env.grammar, env.backend)
+
+    @property
+    def _screening(self) -> Data:
+        data, rows = self.data, slice(None, None, math.ceil(len(self.data) / SCREENING_ROWS))
+        assert data.y is not None
+        return Data(
+            data.X[rows], data.y[rows], None if data.weights is None else data.weights[rows]
+        )
+
+    def pruned(self, candidate: Candidate) -> list[Candidate]:
+        env, some = self.env, self._screening
+        if not candidate.formula.used_columns or candidate.formula.size == 1:
+            return []
+        programs = self.prunings(self.programs([candidate.formula], loose=True))
+        if iterations := ITERATIONS * (env.settings.refine_iterations > 0):
+            programs = solve_weights(programs, some, env.backend)
+        programs, loss = levenberg_marquardt(
+            programs, some, env.backend, iterations, damping=1e-6, tolerance=1e-4
+        )
+        nats = env.description(programs, loss.clamp(min=self.floor), len(some), self.constant_nats)
+        best = self.fitted(programs[nats.argsort(stable=True)[:SCREENED]])
+        return [each for each in best if math.isfinite(each.nats)]
+
+    def shortened(self, candidate: Candidate) -> Candidate:
+        """The end of a descent by pruning, rounding and tidying."""
+        best = self._settled(candidate)
+        for _ in range(ROUNDS):
+            constants = len(best.formula.constants) * self.constant_nats
+            hopefuls = [each for each in self.pruned(best) if each.nats < best.nats + constants]
+            rival = min(self.rounded(hopefuls, False) if hopefuls else [best], key=_length)
+            if not rival.nats < best.nats - 0.01:
+                break
+            best = self._settled(rival)
+        return best
+
+    def _settled(self, candidate: Candidate) -> Candidate:
+        for _ in range(3):
+            before = candidate.nats
+            (candidate,) = self.tidied(self.rounded([candidate], True), REWRITES)
+            if not candidate.nats < before - 0.01:
+                break
+        return candidate
+
+
+def _length(candidate: Candidate) -> float:
+    return candidate.nats

@@ -1,0 +1,54 @@
+"""Whether a formula fits the data as well as the data was written down."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from torchgp.engine.backend import Backend
+from torchgp.engine.codes import CONSTANT
+from torchgp.engine.data import Data
+from torchgp.engine.linking import link
+from torchgp.engine.population import Population
+from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.problems.regression import Regression
+
+ROWS_PER_CONSTANT = 3
+#: A loss within this factor of the target's rounding, or below this share of its variance, may be
+#: an exact fit that refinement has not finished.
+NEAR_ROUNDING, NEAR_ZERO = 1e4, 1e-9
+POLISH_ROWS, POLISH_ITERATIONS = 1024, 40
+WORST_ROW = 8.0  # tolerances
+
+
+class Exact(NamedTuple):
+    program: Population  # with its constants polished
+    data: Data  # some rows, weighted by the inverse square of their tolerance
+    loss: float  # on `data`, that of residuals as large as their tolerance
+
+
+def exact_fit(
+    program: Population, problem: Regression, reference: Data, backend: Backend
+) -> Exact | None:
+    """The polished `program`, if on `reference` rounding explains all of its residuals."""
+    assert reference.y is not None
+    constants = int((program.codes == CONSTANT).sum())
+    if int(program.sizes) > 1 and ROWS_PER_CONSTANT * constants > len(reference):
+        return None
+    near = max(NEAR_ROUNDING * problem.least_loss, NEAR_ZERO * problem.variance)
+    if not backend.loss(link(program), reference) <= near:
+        return None
+    tolerance = problem.tolerance(program, reference, backend)
+    some = slice(None, None, max(len(reference) // POLISH_ROWS, 1))
+    unit = float(tolerance.median())
+    data = Data(reference.X[some], reference.y[some], (unit / tolerance[some]).square())
+    program, _ = levenberg_marquardt(
+        program, data, backend, POLISH_ITERATIONS, damping=1e-9, tolerance=1e-3
+    )
+    if not explained(reference.y - backend.values(link(program), reference)[0], tolerance):
+        return None
+    return Exact(program, data, unit**2 * len(data) / float(data.total_weight))
+
+
+def explained(residual: Tensor, tolerance: Tensor) -> bool:
+    ratio = (residual / tolerance).abs()
+    return bool((ratio.square().mean() <= 1) & (ratio.max() <= WORST_ROW))

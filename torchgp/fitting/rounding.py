@@ -1,0 +1,66 @@
+"""Rounds constants as far as their standard errors allow."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from torchgp.language.algebra import numbers
+
+Floats = NDArray[np.float64]
+
+_FURTHEST = 0.3  # of a constant's size; beyond it the linear model of the fit is not trusted
+_PRIOR_WIDTH = 3.0  # stating a constant c to within s takes log(_PRIOR_WIDTH * c / s) nats
+
+
+def roundings(values: Floats, gram: Floats, noise: float, most_nats: float) -> Iterator[Floats]:
+    """`values` with one more of them rounded each time, while that shortens the description.
+
+    `gram` is the Jacobian's product with itself, and `noise` the variance of a residual. The others
+    follow each rounded constant, as the linear model of the fit has them.
+    """
+    scale = np.sqrt(gram.diagonal())
+    if not (np.isfinite(gram).all() and scale.all()):
+        return
+    unit = gram / scale / scale[:, None] + 1e-14 * np.eye(len(values))
+    covariance, free = np.linalg.inv(unit), list(range(len(values)))
+    while free:
+        errors = np.sqrt(noise * abs(covariance.diagonal())) / scale
+        gain, rounded, place = max((*_best(values[i], errors[i], most_nats), i) for i in free)
+        if not gain > 0:
+            return
+        column = covariance[place] / covariance[place, place]
+        values = values + column * scale[place] / scale * (rounded - values[place])
+        values[place] = rounded
+        covariance = covariance - np.outer(column, covariance[place])
+        covariance[place] = covariance[:, place] = 0
+        free.remove(place)
+        yield values
+
+
+@cache
+def _table() -> tuple[Floats, Floats]:
+    ratios = numbers.ratios()
+    return np.array(list(ratios)), np.array([ratio.nats for ratio in ratios.values()])
+
+
+def _best(value: float, error: float, most_nats: float) -> tuple[float, float]:
+    """The nats that the best round number near `value` saves, and that number."""
+    size = abs(float(value))
+    if not (0 < error < math.inf and math.isfinite(size)):
+        return -math.inf, value
+    decimals, (candidates, nats) = numbers.decimals(size), _table()
+    candidates, nats = (
+        np.append(candidates, decimals),
+        np.append(nats, [*map(numbers.nats, decimals)]),
+    )
+    distance = abs(candidates - size)
+    near = (distance <= _FURTHEST * size) | (candidates == 0)
+    lengths = np.where(near, nats + 0.5 * np.minimum(distance / error, 1e9) ** 2, np.inf)
+    stated = min(math.log(_PRIOR_WIDTH * max(size / error, 1)), most_nats)
+    best = lengths.argmin()
+    if candidates[best] == 0:  # the term goes altogether
+        stated = most_nats
+    return stated - lengths[best], math.copysign(candidates[best], value) + 0.0

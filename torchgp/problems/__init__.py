@@ -1,0 +1,1 @@
+"""What fitness means."""

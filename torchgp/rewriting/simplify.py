@@ -1,0 +1,110 @@
+"""Batched rewrites that keep a program's values and never make it larger."""
+
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.backend import Backend
+from torchgp.engine.chains import chains
+from torchgp.engine.codes import ADD, CODE, CONSTANT, DIV, FIXED, MUL, PAD, POW, SUB
+from torchgp.engine.data import Data
+from torchgp.engine.editing import compact, subtree
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.linking import link
+from torchgp.engine.trees import Trees
+
+T = TypeVar("T", bound=Trees)
+
+_NAMED_POWERS = {"square": 2, "cube": 3, "sqrt": 0.5, "inv": -1}
+_CANCELLING = (("neg", "neg"), ("inv", "inv"), ("exp", "log"), ("log", "exp"), ("sqrt", "square"))
+
+
+def simplify(trees: T, grammar: Grammar, backend: Backend) -> T:
+    """One pass of every rewrite. Parents are simple already, so children seldom need more."""
+    return merge_constants(_shorten(trees, grammar, backend), grammar)
+
+
+def _shorten(trees: T, grammar: Grammar, backend: Backend) -> T:
+    """Folds the largest constant subtree, names powers, and drops operators that cancel."""
+    codes, constants, positions = trees.codes, trees.constants, trees.positions
+    following = codes.roll(-1, 1)
+    exponent = (codes == FIXED) & (following == POW)
+
+    # a*x**-2 is a/x**2.
+    join = codes.roll(-2, 1) * (positions < trees.width - 2)
+    flip = (
+        exponent
+        & (constants < 0)
+        & ((join == MUL) & grammar.has("div") | (join == DIV) & grammar.has("mul"))
+    )
+    constants = constants.where(~flip, -constants)
+    codes = codes.where(~flip.roll(2, 1), MUL + DIV - codes)
+
+    vanishes = (exponent & (constants == 0)).roll(1, 1)
+    dropped = exponent & (constants == 1)
+    dropped = dropped | dropped.roll(1, 1)
+    for name, power in _NAMED_POWERS.items():
+        if grammar.has(name):
+            named = exponent & (constants == power)
+            codes, dropped = codes.masked_fill(named.roll(1, 1), CODE[name]), dropped | named
+    for inner, outer in _CANCELLING:
+        if grammar.has(inner, outer):
+            pair = (trees.codes == CODE[inner]) & (following == CODE[outer])
+            pair &= ~pair.roll(1, 1) & ~dropped & ~dropped.roll(-1, 1)
+            dropped = dropped | pair | pair.roll(1, 1)
+
+    foldable = (trees.contained(trees.is_variable) == 0) & (trees.arities > 0) | vanishes
+    lengths, node = ((positions + 1 - trees.starts) * foldable).max(1)
+    folded = subtree(trees, node)
+    row = constants.new_ones(1, len(trees.vocabulary.variables))
+    value = backend.values(link(folded), Data(row))
+    found = (lengths[:, None] > 0) & value.isfinite()
+    top = found & (positions == node[:, None])
+    within = found & (positions > (node - lengths)[:, None]) & (positions < node[:, None])
+    kind = torch.where((folded.codes == CONSTANT).any(1, keepdim=True), CONSTANT, FIXED)
+    codes = codes.masked_fill(dropped | within, PAD).where(~top, kind)
+    return compact(trees, codes, constants.where(~top, value))
+
+
+def merge_constants(trees: T, grammar: Grammar) -> T:
+    """Leaves one constant in each sum and each product, and none that is a fixed 0 or 1."""
+    chain, codes, constants = chains(trees), trees.codes, trees.constants
+    in_sum = ((chain.above == ADD) | (chain.above == SUB)) & grammar.has("add")
+    in_product = ((chain.above == MUL) | (chain.above == DIV)) & grammar.has("mul")
+    operand = trees.is_constant & (in_sum | in_product)
+    # c - x and c/x cannot lose their constant, nor can c*d lose both, so others merge into these.
+    ordered = (chain.above == SUB) | (chain.above == DIV)
+    twin = operand.roll(-1, 1) & (trees.parents == trees.positions + 2)
+    stuck = operand & ~chain.is_last & (ordered | twin)
+    loose = operand & ~stuck
+
+    def over_chain(values: Tensor, marks: Tensor, start: float, how: str) -> Tensor:
+        marked = values.where(marks, start)
+        return torch.full_like(values, start).scatter_reduce_(1, chain.heads, marked, how)
+
+    signed = constants.where(~chain.inverted, (-constants).where(in_sum, 1 / constants))
+    total = over_chain(signed, loose & in_sum, 0, "sum")
+    total = total.where(chain.is_sum, over_chain(signed, loose & in_product, 1, "prod"))
+    kind = over_chain(codes, loose, FIXED + 1, "amin")  # tuned if any of them is
+    merges = (kind <= FIXED) & total.isfinite() & (chain.is_sum | (total != 0))
+    home = over_chain(trees.positions.expand_as(codes), stuck, -1, "amax")
+
+    moved = merges.gather(1, chain.heads)
+    hosts = moved & (home.gather(1, chain.heads) == trees.positions)
+    share = total.gather(1, chain.heads)
+    share = share.where(~chain.inverted, (-share).where(in_sum, 1 / share))
+    constants = (constants + share).where(in_sum, constants * share).where(hosts, constants)
+    codes = torch.minimum(codes, kind.gather(1, chain.heads)).where(hosts, codes)
+
+    gone = loose & moved
+    gone = gone | (torch.zeros_like(codes).scatter_add_(1, trees.parents, gone.long()) > 0)
+    neutral = (kind == FIXED) & (total == chain.is_product)
+    appended = merges & (home < 0) & ~neutral
+    joins = torch.where(chain.is_sum, ADD, MUL) * appended
+    zeros = torch.zeros_like(constants)
+    return compact(
+        trees,
+        torch.stack([codes.masked_fill(gone, PAD), kind * appended, joins], 2),
+        torch.stack([constants, total.where(appended, 0.0), zeros], 2),
+    )
