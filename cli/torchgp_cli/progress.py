@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from rich.console import Console, Group
 from rich.live import Live
+from rich.padding import Padding
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
@@ -59,7 +60,7 @@ class _LiveFront:
         # A front that is taller than the screen is thinned, from its most accurate member down.
         stride = len(front) // max(screen.height - SPARE_LINES, 1) + 1
         view = Group(
-            ProgressBar(total=1, completed=progress.completed),
+            Padding(ProgressBar(total=1, completed=progress.completed), 0),  # ends the bar's line
             Text(_status(progress)),
             Text(),
             front_table(front[::-stride][::-1], None, screen, wrap=False),

@@ -28,7 +28,9 @@ def front_table(
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, wide))
     for heading in ["size", "loss", *["held-out"] * held_out, *[r2] * wide]:
         table.add_column(heading, justify="right", no_wrap=True, overflow="crop")
-    table.add_column("formula", overflow="fold")
+    table.add_column(
+        "formula", overflow="fold" if wrap or screen.options.ascii_only else "ellipsis"
+    )
     for member in front:
         cells = [f"{'* ' * (member is pick)}{member.size}", f"{member.loss:.{3 + wide}g}"]
         if member.validation_loss is not None:
