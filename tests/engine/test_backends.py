@@ -9,7 +9,8 @@ from hypothesis import assume, given
 from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
 
 from torchgp.engine.codes import CONSTANT
-from torchgp.engine.devices import resolve_backend, threads
+from torchgp.engine.devices import resolve_backend
+from torchgp.engine.threads import threads
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.errors import DataError, DeviceError, FormulaError

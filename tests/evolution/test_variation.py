@@ -90,7 +90,7 @@ def test_full_grow_and_ramped_trees_have_their_shapes():
 
 
 def test_what_is_not_finite_ranks_last_and_copies_next_to_last():
-    loss = torch.tensor([[1.0, torch.nan, 0.0, 1.0, 2.0]])
+    loss = torch.tensor([[1.0, torch.nan, 0.0, 1.0, 2.0]], dtype=torch.float64)
     rank = ranks(loss, torch.tensor([[1.0, 0.0, 3.0, 2.0, 4.0]]))
     assert rank[0].argsort(stable=True).tolist() == [0, 2, 4, 3, 1]
 

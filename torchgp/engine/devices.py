@@ -1,8 +1,5 @@
-"""Chooses the device, the back end and the number of threads."""
+"""Chooses the device and the back end."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -39,18 +36,3 @@ def resolve_backend(name: str, device: torch.device) -> Backend:
     from torchgp.engine.cpu.backend import NumbaBackend  # Numba is slow to import
 
     return NumbaBackend()
-
-
-@contextmanager
-def threads(n_jobs: int | None) -> Iterator[None]:
-    """Has torch and the kernels use `n_jobs` threads: -1 is every core, -2 all but one."""
-    before = torch.get_num_threads()
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    wanted = before if n_jobs is None else min(n_jobs, cores) if n_jobs > 0 else cores + 1 + n_jobs
-    torch.set_num_threads(max(wanted, 1))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

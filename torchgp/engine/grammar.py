@@ -81,7 +81,8 @@ class Grammar:
     @cached_property
     def node_nats(self) -> Tensor:  # (codes,)
         count = len(self.vocabulary.variables)
-        table = [NODE_NATS] * FIRST_VARIABLE + [NODE_NATS + 0.5 * math.log(max(count, 1))] * count
+        variable = NODE_NATS + 0.5 * math.log(count)
+        table = [NODE_NATS] * FIRST_VARIABLE + [variable] * max(count, len(HOLES))
         table[PAD], table[FIXED], table[CONSTANT] = (
             0,
             NODE_NATS + FIXED_NATS,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 
-from torchgp.engine.devices import threads
+from torchgp.engine.threads import threads
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.finish import finish
 from torchgp.evolution.generation import start, step

@@ -1,8 +1,6 @@
 """Hands tensors to the CPU kernels, and shares the programs among threads."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +12,7 @@ from torchgp.engine.backend import Backend
 from torchgp.engine.cpu.loading import kernels
 from torchgp.engine.data import Block
 from torchgp.engine.linking import Linked
+from torchgp.engine.threads import in_parallel, thread_count
 
 #: Padded nodes times rows that make it worth waking another thread.
 _WORK_PER_THREAD = 4_000_000
@@ -47,29 +46,11 @@ class NumbaBackend(Backend):
         inputs = (trees.codes, trees.constants, programs.slots, programs.parameters, block.columns)
         arguments = (*map(_array, inputs), *outputs)
         work = trees.codes.numel() * block.count * (4 if programs.parameters.shape[1] else 1)
-        threads = min(torch.get_num_threads(), work // _WORK_PER_THREAD, len(trees))
-        if threads < 2:
-            self._kernels.interpret(*arguments, 0, len(trees))
-            return
-
-        count = threads * _PIECES_PER_THREAD
-        pieces = iter(list(pairwise(len(trees) * piece // count for piece in range(count + 1))))
-
-        def drain() -> None:
-            for first, last in pieces:
-                self._kernels.interpret(*arguments, first, last)
-
-        others = [_pool(os.getpid()).submit(drain) for _ in range(threads - 1)]
-        drain()
-        for other in others:
-            other.result()
+        threads = max(min(thread_count(), work // _WORK_PER_THREAD, len(trees)), 1)
+        count = threads * _PIECES_PER_THREAD if threads > 1 else 1
+        pieces = pairwise(len(trees) * piece // count for piece in range(count + 1))
+        in_parallel([partial(self._kernels.interpret, *arguments, *p) for p in pieces], threads)
 
 
 def _array(tensor: Tensor) -> NDArray[np.floating]:
     return np.ascontiguousarray(tensor.numpy(force=True))
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="torchgp")

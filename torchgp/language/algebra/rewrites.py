@@ -76,6 +76,12 @@ def _of_call(name: str, *arguments: Sum) -> Iterator[Sum]:
     if name in ("sin", "cos") and (turns := round(dict(s).get((), 0.0) / (math.pi / 2))):
         shifted, sign = _QUARTER_TURNS[(turns + (name == "cos")) % 4]
         yield scale(call(shifted, add(s, number(-turns * math.pi / 2))), sign)
+    for place, (monomial, c) in enumerate(s if name == "exp" else ()):
+        for factor in monomial:
+            if factor[0][:2] == (CALL, "log") and factor[1] == 1:
+                exponent = ((tuple(each for each in monomial if each != factor), c),)
+                rest = call(name, s[:place] + s[place + 1 :])
+                yield multiply(rest, call("pow", factor[0][2], exponent))
     if name in ("log", "abs"):
         for size in {abs(c) for _, c in s} - {1.0}:
             bare = call(name, tuple((monomial, c / size) for monomial, c in s))
@@ -86,9 +92,10 @@ def _of_call(name: str, *arguments: Sum) -> Iterator[Sum]:
 
 def _divisors(s: Sum) -> list[Sum]:
     """What might be taken out of a bracket: a term, its coefficient, or what all terms share."""
-    found = [number(-1.0), ((_shared(s, lowest=True), 1.0),)]
-    for monomial, coefficient in s:
-        found += [number(abs(coefficient)), ((monomial, 1.0),), ((monomial, abs(coefficient)),)]
+    shared = _shared(s, lowest=True)
+    found = [number(-1.0), ((shared, 1.0),)]
+    for monomial, c in s:
+        found += [number(abs(c)), ((monomial, 1.0),), ((monomial, abs(c)),), ((shared, abs(c)),)]
     return [each for each in dict.fromkeys(found) if each != number(1.0)]
 
 

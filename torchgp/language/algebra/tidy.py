@@ -57,7 +57,7 @@ class Tidier:
         for node in Writer(self.operators).sum(s):
             if isinstance(node, Operator):
                 total += (
-                    1 + 0.01 * (node.name == "div") if node.name in self.operators else math.inf
+                    1 + 0.2 * (node.name == "div") if node.name in self.operators else math.inf
                 )
             elif isinstance(node, float):
                 total += (
