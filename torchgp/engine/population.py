@@ -11,6 +11,7 @@ from torchgp.engine.codes import CONSTANT, Vocabulary
 from torchgp.engine.data import Data, checked_data
 from torchgp.engine.devices import resolve_backend, resolve_device
 from torchgp.engine.linking import Linked, link
+from torchgp.engine.threads import threads
 from torchgp.engine.trees import Trees
 from torchgp.errors import DataError, FormulaError
 from torchgp.language.expression import Expression
@@ -45,6 +46,7 @@ class Population(Trees):
     def __repr__(self) -> str:
         return f"Population({len(self)} programs on {self.device})"
 
+    @threads(None)
     def evaluate(self, X: Any, backend: str = "auto") -> Tensor:
         """(programs, rows) for `X` (rows, variables); differentiable in `constants`."""
         interpreter, data = resolve_backend(backend, self.device), self.data(X)
@@ -54,6 +56,7 @@ class Population(Trees):
         return _Evaluate.apply(programs.parameters, programs, data, interpreter)
 
     @torch.no_grad()
+    @threads(None)
     def mse(self, X: Any, y: Any, weights: Any = None, backend: str = "auto") -> Tensor:
         """(programs,) float64, with no array of values in between; infinite where not finite."""
         return resolve_backend(backend, self.device).loss(link(self), self.data(X, y, weights))

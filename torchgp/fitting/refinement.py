@@ -12,6 +12,7 @@ from torchgp.engine.devices import resolve_backend
 from torchgp.engine.editing import apply, subtree
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
+from torchgp.engine.threads import threads
 from torchgp.errors import SettingsError, unknown
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 
@@ -19,6 +20,7 @@ _METHODS = {"lm": levenberg_marquardt}
 
 
 @torch.no_grad()
+@threads(None)
 def refine(
     programs: Population,
     X: Any,

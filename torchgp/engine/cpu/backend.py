@@ -17,7 +17,7 @@ from torchgp.engine.threads import in_parallel, thread_count
 #: Padded nodes times rows that make it worth waking another thread.
 _WORK_PER_THREAD = 4_000_000
 #: More pieces than threads, so that a thread with cheap programs takes more of them.
-_PIECES_PER_THREAD = 4
+_PIECES_PER_THREAD = 6
 
 
 class NumbaBackend(Backend):
