@@ -9,7 +9,7 @@ from torchgp.engine.codes import FIXED, Vocabulary
 from torchgp.engine.devices import resolve_backend
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
-from torchgp.fitting.linear import solve_weights, with_weights
+from torchgp.fitting.linear import solve_weights
 from torchgp.language.operators import OPERATORS
 from torchgp.rewriting.hashing import hashes, remember
 from torchgp.rewriting.simplify import simplify
@@ -33,25 +33,23 @@ ARITHMETIC = (
 )
 
 
-def simplified(texts, fixed=False):
+def simplified(texts, fixed=False, weigh=False):
     programs = Population.parse(texts, VARIABLES)
     if fixed:
         programs = programs.with_nodes(
             programs.codes.masked_fill(programs.is_constant, FIXED), programs.constants
         )
-    return simplify(programs, GRAMMAR, resolve_backend("auto", CPU))
+    return simplify(programs, GRAMMAR, resolve_backend("auto", CPU), weigh)
 
 
 @given(st.lists(formulas(ARITHMETIC, leaves=12), min_size=8, max_size=8), st.booleans())
 def test_simplifying_keeps_values_and_never_adds_nodes(expressions, fixed):
     X, programs = inputs(), simplified(expressions, fixed)
-    weighted = with_weights(programs, GRAMMAR).expressions()
+    weighted = simplified(expressions, fixed, weigh=True).expressions()
     for before, after, third in zip(expressions, programs.expressions(), weighted, strict=True):
         assert after.size <= before.size
-        values = evaluate(after, X)
-        assert np.array_equal(evaluate(third, X), values, equal_nan=True)
-        if is_steady(before, X):
-            assert np.allclose(values, evaluate(before, X), atol=1e-7), (before, after)
+        for each in (after, third) if is_steady(before, X) else ():
+            assert np.allclose(evaluate(each, X), evaluate(before, X), atol=1e-7), (before, each)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +94,7 @@ def test_the_table_of_hashes_knows_what_it_has_seen():
 def test_weights_are_solved_in_one_step_at_any_scale():
     X = inputs()
     y = 3e-25 * X[:, 0] * X[:, 1] - 2e-25 * np.sin(0.7 * X[:, 2]) + 1e-25
-    programs = with_weights(Population.parse(["x0*x1 - sin(0.7*x2) + 5"], VARIABLES), GRAMMAR)
+    programs = simplified(["x0*x1 - sin(0.7*x2) + 5"], weigh=True)
     solved = solve_weights(programs, programs.data(X, y), resolve_backend("auto", CPU))
     assert solved.expressions()[0].constants == pytest.approx(
         [3e-25, 0.7, 2e-25, 1e-25], rel=1e-9, abs=0

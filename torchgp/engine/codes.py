@@ -50,7 +50,12 @@ class Vocabulary:
 
     def arity(self, codes: Tensor) -> Tensor:
         arities = tuple(op.arity for op in self.defined)
-        return _arities(arities, len(self.variables), codes.device).take(codes)
+        return look_up(_arities(arities, len(self.variables), codes.device), codes)
+
+
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """table[index], several times faster than that on a CPU."""
+    return table.index_select(0, index.flatten()).view_as(index)
 
 
 @cache

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchgp.engine.codes import FIRST_VARIABLE, PAD
+from torchgp.engine.codes import FIRST_VARIABLE, PAD, look_up
 from torchgp.engine.trees import Trees
 
 T = TypeVar("T", bound=Trees)
@@ -59,7 +59,7 @@ def substitute(forms: T, arguments: Sequence[T], uses: int = 1) -> T:
     hole = (forms.codes - FIRST_VARIABLE).clamp(min=0)
     offsets = torch.tensor([forms.width, *(each.width for each in arguments)]).cumsum(0)
     sizes = torch.stack([each.sizes for each in arguments], 1)
-    first = offsets.to(forms.device).take(hole).where(forms.is_variable, forms.positions)
+    first = look_up(offsets.to(forms.device), hole).where(forms.is_variable, forms.positions)
     count = sizes.gather(1, hole).where(forms.is_variable, forms.codes != PAD)
     bound = forms.width + uses * sum(each.width for each in arguments)
     return _copy_runs([forms, *arguments], first, count, bound)

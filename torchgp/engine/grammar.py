@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CODE, CONSTANT, FIRST_VARIABLE, FIXED, PAD, Vocabulary
+from torchgp.engine.codes import CODE, CONSTANT, FIRST_VARIABLE, FIXED, PAD, Vocabulary, look_up
 from torchgp.engine.population import Population
 from torchgp.engine.trees import Trees
 from torchgp.language.expression import Expression
@@ -76,7 +76,7 @@ class Grammar:
 
     def nats(self, trees: Trees) -> Tensor:
         """(programs,): the length of each tree's description, with constants at a flat rate."""
-        return self.node_nats.take(trees.codes).sum(1)
+        return look_up(self.node_nats, trees.codes).sum(1)
 
     @cached_property
     def node_nats(self) -> Tensor:  # (codes,)

@@ -121,9 +121,12 @@ class Trees:
     @cached_property
     def starts(self) -> Tensor:
         """Where each node's subtree begins: at the last leaf that reached the node's height."""
-        order = self.heights.sort(dim=1, stable=True).indices
-        last_leaf = (self.positions * (self.arities == 0).gather(1, order)).cummax(1).values
-        return torch.empty_like(order).scatter_(1, order, order.gather(1, last_leaf))
+        # One flat sort of small integers is a radix sort, many times faster than one for each row.
+        order = self.heights.short().flatten().sort(stable=True).indices
+        is_leaf = (self.arities == 0).flatten().gather(0, order)
+        last_leaf = (torch.arange(len(order), device=self.device) * is_leaf).cummax(0).values
+        positions = self.positions.repeat(len(self)).gather(0, order).gather(0, last_leaf)
+        return torch.empty_like(order).scatter_(0, order, positions).view_as(self.codes)
 
     @cached_property
     def depths(self) -> Tensor:

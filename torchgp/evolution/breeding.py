@@ -1,5 +1,6 @@
 """From parents to children that are simple, within the limits, and new."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,20 +9,26 @@ from torch import Tensor
 from torchgp.engine.data import Data
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
+from torchgp.engine.threads import in_parallel
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.stocking import PROBE_ROWS, stock
 from torchgp.evolution.selection import tournament
 from torchgp.evolution.state import State
 from torchgp.evolution.variation import MUTATIONS, Variation, crossover
-from torchgp.fitting.linear import with_weights
+from torchgp.fitting.linear import solve_weights
 from torchgp.rewriting.hashing import hashes, remember
 from torchgp.rewriting.simplify import simplify
 
 PRODUCT_SHARE = 0.35  # of guided sites
 AFRESH_SHARE = 0.08  # of guided sites on an island that has evolved; on a new one, all
+REDUCED_AFRESH_SHARE = 0.35  # where the library is of a reduction of the variables
 GUIDED_PRESSURE = 4  # guided parents win tournaments this many times as large
-LIBRARY_SHARES = (0.25, 1.0, 0.08, 1.0)  # a small library finds what a large one hides
+#: Generations take turns at these shares of the enumerated library, with invented terms or without:
+#: a small library finds what a large one hides.
+LIBRARIES = ((0.3, False), (0.3, True), (1.0, False), (0.1, True), (0.15, False), (1.0, True))
+SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is simplified
+SIZE_CLASSES = (0.2, 0.5)  # the quantiles that part them
 RETRY_SHARE = 0.05  # of children that have been seen before
 
 
@@ -70,23 +77,18 @@ def random_children(state: State, env: Environment, chance: Chance) -> list[Broo
 
 def guided_children(state: State, env: Environment, chance: Chance) -> list[Brood]:
     settings, samples = env.settings, state.samples
-    if samples.core is None or len(samples.core.terms) == 0:
+    if not samples.cores:
         return []
     homes = chance.below(env.islands, settings.guided_sites)
     chosen = parents(state, homes, GUIDED_PRESSURE, env, chance)
-    afresh = (state.island_age[homes] == 0) | chance.happens(AFRESH_SHARE, len(homes))
-    share = LIBRARY_SHARES[state.generation % len(LIBRARY_SHARES)]
-    guide = stock(
-        samples.core,
-        share,
-        chosen,
-        settings.invented_terms,
-        samples.relevance,
-        samples.few,
-        env.grammar,
-        env.backend,
-        chance,
-    )
+    turn, core = divmod(state.generation + 1, len(samples.cores))
+    share, inventive = LIBRARIES[(turn - 1) % len(LIBRARIES)]
+    guide = stock(samples.cores[core], share, inventive, chosen, samples.few, env, chance)
+    factor = samples.cores[core].factor
+    chance_afresh = AFRESH_SHARE if factor is None else REDUCED_AFRESH_SHARE
+    afresh = (state.islands.age[homes] == 0) | chance.happens(chance_afresh, len(homes))
+    base = env.grammar.constant(torch.ones_like(homes)) if factor is None else factor[0 * homes]
+    chosen = base.where(afresh, chosen)
     broods, split = [], round(PRODUCT_SHARE * len(homes))
     for some, products in ((slice(0, split), True), (slice(split, None), False)):
         env.check()
@@ -96,17 +98,36 @@ def guided_children(state: State, env: Environment, chance: Chance) -> list[Broo
     return broods
 
 
-def groom(brood: Brood, env: Environment) -> Brood:
-    """Simplifies, gives terms their weights, and drops what is past the limits."""
-    grammar = env.grammar
-    brood = brood.only(brood.programs.sizes <= grammar.max_size + 8)  # simplifying may save these
-    programs = simplify(brood.programs, grammar, env.backend)
-    return Brood(with_weights(programs, grammar), brood.homes).only(grammar.within_limits(programs))
-
-
-def unseen(brood: Brood, state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor]:
+def breed(state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor]:
     """The children that their island has not scored since it began, and the new table of hashes."""
-    birth = state.generation - state.island_age
+    makers = [
+        partial(make, state, env, chance.fork()) for make in (guided_children, random_children)
+    ]
+    brood = Brood.stack([each for broods in in_parallel(makers) for each in broods])
+    env.check()
+    excess = brood.programs.sizes - state.islands.caps[brood.homes]
+    order = brood.programs.sizes.argsort(descending=True, stable=True)
+    order = order[excess[order] <= SIMPLIFIER_SLACK]
+    # Grooming costs by the padded width, so programs of like size go together.
+    parts = order.tensor_split([int(share * len(order)) for share in SIZE_CLASSES if order.is_cpu])
+    groomed = in_parallel([partial(groom, brood.only(part), state, env) for part in parts])
+    brood, keys = (
+        Brood.stack([each for each, _ in groomed]),
+        torch.cat([each for _, each in groomed]),
+    )
+
+    birth = state.generation - state.islands.age
     salt = (birth * env.islands)[brood.homes] + brood.homes
-    seen, new = remember(state.seen, hashes(brood.programs) + salt * 0x9E3779B97F4A7C1)
+    seen, new = remember(state.seen, keys + salt * 0x9E3779B97F4A7C1)
     return brood.only(new | chance.happens(RETRY_SHARE, len(new))), seen
+
+
+def groom(brood: Brood, state: State, env: Environment) -> tuple[Brood, Tensor]:
+    """The children that are within the limits once simplified, with their weights; their hashes."""
+    refining = env.settings.refine_iterations > 0
+    programs = simplify(brood.programs, env.grammar, env.backend, weigh=refining)
+    kept = env.grammar.within_limits(programs) & (programs.sizes <= state.islands.caps[brood.homes])
+    keys = hashes(programs)
+    if refining:
+        programs = solve_weights(programs, state.samples.few, env.backend)
+    return Brood(programs, brood.homes).only(kept), keys[kept]

@@ -10,7 +10,13 @@ class Chance:
     def __init__(self, device: torch.device, *key: int) -> None:
         """The same `key`, such as a seed and a generation, gives the same draws."""
         digest = hashlib.blake2b(repr(key).encode(), digest_size=7).digest()
+        self._key, self._forks = key, 0
         self.device, self.generator = device, Generator(device).manual_seed(int.from_bytes(digest))
+
+    def fork(self) -> "Chance":
+        """Another source, for a task that may run beside this one's."""
+        self._forks += 1
+        return Chance(self.device, *self._key, self._forks)
 
     def uniform(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator, device=self.device)

@@ -34,6 +34,8 @@ class Environment:
         self.grammar = Grammar(
             vocabulary, operators, settings.max_size, settings.max_depth, self.device
         )
+        # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
+        torch.empty(30 << 20, dtype=torch.uint8)
         self.table = problem.data(self.device)
         population = settings.population_size
         wanted = min(settings.islands, max(population // SMALLEST_ISLAND, 1))

@@ -8,23 +8,22 @@ from torch import Tensor
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
 from torchgp.evolution.archive import Archive
-from torchgp.evolution.breeding import Brood, groom, guided_children, random_children, unseen
+from torchgp.evolution.breeding import breed
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.initialise import random_trees
+from torchgp.evolution.islands import Islands, merits
 from torchgp.evolution.samples import Samples, reference_rows, resample
 from torchgp.evolution.selection import shortfall, survivors, undominated
 from torchgp.evolution.state import State
-from torchgp.fitting.linear import solve_weights
 
 INITIAL_DEPTH = 4
 HASH_SLOTS = 1 << 17
-RESAMPLE_EVERY = 8  # generations
+RESAMPLE_EVERY = 10  # generations
 PROMISING_SHARE = 0.2  # of children, which are refined further
+CONTINUED_SHARE = 0.1  # of parents, likewise
 CONFIRMED = 8  # programs a generation, which are refined on the reference rows
 CONFIRMING_ROWS = 40_000  # rows times programs, at most
-ISLAND_GAIN = 0.05  # the fall in merit that counts as an island's progress
-MERIT_PER_NAT = 0.02
 
 
 def start(env: Environment) -> State:
@@ -36,19 +35,17 @@ def start(env: Environment) -> State:
     archive = Archive(mean, env.loss(mean, reference))
     samples = resample(env, reference, mean, 0, chance, None)
     population = _founders(count, samples, env, chance)
-    zeros = torch.zeros(env.islands, dtype=torch.long, device=env.device)
     return State(
         generation=0,
         evaluations=count,
         population=population,
         loss=(loss := env.loss(population, samples.many)),
         rank=loss.argsort(stable=True).argsort(),
+        fresh=loss.isnan(),
         archive=archive,
         samples=samples,
-        seen=zeros.new_zeros(HASH_SLOTS),
-        island_age=zeros,
-        island_stall=zeros,
-        island_record=zeros + torch.inf,
+        seen=torch.zeros(HASH_SLOTS, dtype=torch.long, device=env.device),
+        islands=Islands.new(env),
         record=torch.inf,
         stall=0,
         problem=env.problem,
@@ -58,27 +55,24 @@ def start(env: Environment) -> State:
 def step(state: State, env: Environment) -> State:
     """Select, vary, simplify, refine, score, survive, archive."""
     chance = Chance(env.device, env.seed, state.generation + 1)
-    if state.generation and (state.generation % RESAMPLE_EVERY == 0 or state.generation == 4):
+    if state.generation and (state.generation % RESAMPLE_EVERY == 0 or state.generation in (2, 5)):
         state = _resampled(state, env, chance)
-    brood = Brood.stack(random_children(state, env, chance) + guided_children(state, env, chance))
-    env.check()
-    brood, seen = unseen(groom(brood, env), state, env, chance)
-    children, loss = _assess(brood.programs, state, env)
-
-    everyone = Population.stack([state.population, children])
-    losses, homes = torch.cat([state.loss, loss]), torch.cat([env.homes, brood.homes])
+    brood, seen = breed(state, env, chance)
+    everyone, losses = _assess(brood.programs, state, env)
+    homes = torch.cat([env.homes, brood.homes])
     level = losses.clamp(min=env.problem.least_loss)
     kept, rank = survivors(level, env.grammar.nats(everyone), homes, env.homes)
-    archive = _confirm(children, loss, state, env)
+    archive = _confirm(everyone, losses, state, env)
     record = float(_description(archive.programs, archive.loss, state, env).min())
     gained = record < state.record - 1
     state = replace(
         state,
         generation=state.generation + 1,
-        evaluations=state.evaluations + len(children),
+        evaluations=state.evaluations + len(brood.programs),
         population=trimmed(everyone[kept]),
         loss=losses[kept],
         rank=rank,
+        fresh=torch.cat([losses[: len(state.loss)] < 0.98 * state.loss, brood.homes >= 0])[kept],
         archive=archive,
         seen=seen,
         record=record if gained else state.record,
@@ -99,37 +93,33 @@ def _resampled(state: State, env: Environment, chance: Chance) -> State:
     population, loss = env.refine(
         state.population, samples.many, min(env.settings.refine_iterations, 2)
     )
-    record = (
-        state.island_record
-        + _merit(population, loss, env)
-        - _merit(state.population, state.loss, env)
-    )
-    return replace(
-        state,
-        samples=samples,
-        population=population,
-        loss=loss,
-        island_record=record.nan_to_num(torch.inf, torch.inf),
-    )
+    shift = merits(population, loss, env) - merits(state.population, state.loss, env)
+    islands = replace(state.islands, record=state.islands.record + shift.nan_to_num(0, 0, 0))
+    return replace(state, samples=samples, population=population, loss=loss, islands=islands)
 
 
 def _assess(children: Population, state: State, env: Environment) -> tuple[Population, Tensor]:
-    """Refines every child on a few rows and the promising on many, where all are scored."""
-    samples, iterations = state.samples, env.settings.refine_iterations
-    if iterations == 0 or len(children) == 0:
-        return children, env.loss(children, samples.many)
-    children = solve_weights(children, samples.few, env.backend)
-    children, _ = env.refine(children, samples.few, iterations // 2)
+    """The population and then the children, with their losses on the larger sample.
+
+    Every child is refined on a few rows. The promising go on with more rows and iterations, as do
+    some of the best parents, whose constants may not have converged yet.
+    """
+    samples, iterations, nats = state.samples, env.settings.refine_iterations, env.grammar.nats
+    children, _ = env.refine(children, samples.few, iterations // 4)
     loss = env.loss(children, samples.many)
-    behind = shortfall(
-        loss, env.grammar.nats(children), state.loss, env.grammar.nats(state.population)
-    )
-    promising = behind.argsort(stable=True)[: int(PROMISING_SHARE * len(children)) + 1]
+    behind = shortfall(loss, nats(children), state.loss, nats(state.population))
+    best_children = behind.argsort(stable=True)[: int(PROMISING_SHARE * len(children)) + 1]
+    best_parents = (state.rank + ~state.fresh * len(state.rank)).argsort(stable=True)[
+        : int(CONTINUED_SHARE * len(state.rank))
+    ]
+    promising = torch.cat([best_parents, len(state.rank) + best_children])
+
+    everyone, loss = Population.stack([state.population, children]), torch.cat([state.loss, loss])
     refined, better = env.refine(
-        children[promising], samples.many, iterations - iterations // 2, 1e-5
+        everyone[promising], samples.many, iterations - iterations // 4, 1e-5
     )
-    constants = children.constants.index_copy(0, promising, refined.constants)
-    return children.with_constants(constants), loss.index_copy(0, promising, better)
+    constants = everyone.constants.index_copy(0, promising, refined.constants)
+    return everyone.with_constants(constants), loss.index_copy(0, promising, better)
 
 
 def _confirm(children: Population, loss: Tensor, state: State, env: Environment) -> Archive:
@@ -143,7 +133,7 @@ def _confirm(children: Population, loss: Tensor, state: State, env: Environment)
     behind = behind.minimum(
         shortfall(loss, grammar.nats(children), rivals, grammar.nats(archive.programs))
     )
-    hopefuls = trimmed(children[best & (behind < 0.999)])
+    hopefuls = trimmed(children[best & (behind < 0.998)])
     if len(hopefuls) == 0:
         return archive
     loss = env.loss(hopefuls, reference)
@@ -162,28 +152,13 @@ def _description(programs: Population, loss: Tensor, state: State, env: Environm
     return env.description(programs, level, rows, env.constant_nats(env.problem.variance, rows))
 
 
-def _merit(population: Population, loss: Tensor, env: Environment) -> Tensor:
-    """(islands,): the best balance of accuracy and simplicity on each."""
-    merit = loss.clamp(min=env.problem.least_loss).log() + MERIT_PER_NAT * env.grammar.nats(
-        population
-    )
-    return merit.new_full((env.islands,), torch.inf).scatter_reduce_(0, env.homes, merit, "amin")
-
-
 def _restart_stalled(state: State, env: Environment, chance: Chance) -> State:
-    merit = _merit(state.population, state.loss, env)
-    gained = merit < state.island_record - ISLAND_GAIN
-    stall = (state.island_stall + 1) * ~gained
-    restart = stall >= env.settings.restart_after
-    restart[merit.argmin()] = False
-    state = replace(
-        state,
-        island_age=(state.island_age + 1) * ~restart,
-        island_stall=stall * ~restart,
-        island_record=merit.where(gained, state.island_record).masked_fill(restart, torch.inf),
-    )
-    if not restart.any():
-        return state
+    merit = merits(state.population, state.loss, env)
+    unexplained = state.best_loss / max(env.problem.variance, env.problem.least_loss)
+    islands = state.islands.advance(merit, unexplained, env)
+    if islands.age.all():
+        return replace(state, islands=islands)
     founders = _founders(len(env.homes), state.samples, env, chance)
-    population = founders.where(restart[env.homes], state.population)
-    return replace(state, population=population, loss=env.loss(population, state.samples.many))
+    population = state.population.where(islands.age[env.homes] > 0, founders)
+    loss = env.loss(population, state.samples.many)
+    return replace(state, population=population, loss=loss, islands=islands)

@@ -9,7 +9,7 @@ from torchgp.engine.data import Data
 from torchgp.engine.population import Population
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.guided.stocking import COMBINED_VARIABLES, Core
+from torchgp.evolution.guided.stocking import COMBINED_VARIABLES, Core, cores
 from torchgp.problems.relevance import Relevance
 from torchgp.problems.sampling import Rows, draw
 
@@ -28,7 +28,7 @@ class Samples:
     many: Data  # refines the promising further, and ranks all
     reference: Data  # scores the archive
     relevance: Tensor  # (variables,): the odds of each being drawn
-    core: Core | None  # the enumerated library, on `few`
+    cores: list[Core]  # the enumerated libraries, on `few`
     signals: Relevance | None
 
 
@@ -69,7 +69,6 @@ def resample(
         relevance = signals.to(torch.stack([reference.y[rows], residual[rows]]))
         used = leader.codes[leader.is_variable] - 128
         relevance[used] = relevance.max()
-    core = None
-    if settings.guided_sites and env.grammar.has("add", "mul"):
-        core = Core.of(settings.library_size, relevance, few, env.grammar, env.backend, chance)
-    return Samples(few, many.of(reference, dtype), reference, relevance, core, signals)
+    guided = settings.guided_sites > 0 and env.grammar.has("add", "mul")
+    enumerated = cores(relevance, leader, few, env, chance) if guided else []
+    return Samples(few, many.of(reference, dtype), reference, relevance, enumerated, signals)

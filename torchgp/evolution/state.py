@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torchgp.engine.population import Population
 from torchgp.evolution.archive import Archive
+from torchgp.evolution.islands import Islands
 from torchgp.evolution.samples import Samples
 from torchgp.evolution.selection import undominated
 from torchgp.language.front import Member
@@ -22,12 +23,11 @@ class State:
     population: Population = field(repr=False)  # island after island
     loss: Tensor = field(repr=False)  # (programs,) on the present sample; infinite if invalid
     rank: Tensor = field(repr=False)  # (programs,) within the island, lower first
+    fresh: Tensor = field(repr=False)  # (programs,): whether refinement may still gain
     archive: Archive = field(repr=False)
     samples: Samples = field(repr=False)
     seen: Tensor = field(repr=False)  # (slots,): hashes of programs that have been scored
-    island_age: Tensor = field(repr=False)  # (islands,): generations since each began
-    island_stall: Tensor = field(repr=False)  # (islands,): generations since each gained
-    island_record: Tensor = field(repr=False)  # (islands,): each one's best merit
+    islands: Islands = field(repr=False)
     record: float  # the shortest description in the archive, in nats
     stall: int  # generations since that fell
     problem: Regression = field(repr=False)

@@ -15,7 +15,7 @@ from torchgp.engine.trees import Trees
 T = TypeVar("T", bound=Trees)
 
 FIRST_DAMPING = 1e-3
-EASE, STIFFEN = 0.1, 8.0  # the damping's factors after a step that helped, and one that did not
+EASE, STIFFEN = 0.15, 5.0  # the damping's factors after a step that helped, and one that did not
 
 
 def levenberg_marquardt(
@@ -41,24 +41,29 @@ def levenberg_marquardt(
         return trees, backend.loss(programs, data)
 
     gram = backend.gram(programs, data)
-    dampings = gram.new_full((len(trees), 1), damping)
+    dampings = gram.new_full((len(trees),), damping)
     least = 4 * torch.finfo(data.dtype).eps  # below it, the equations' own rounding steers
     scale = torch.zeros_like(parameters)
+    settled = ~gram[:, 0, 0].isfinite()
+    overshot = torch.zeros_like(settled)
     for _ in range(iterations):
         check()
         # A parameter that once mattered stays damped, or it would run off once it matters less.
         scale = torch.maximum(0.5 * scale, gram.diagonal(dim1=1, dim2=2)[:, 1:])
-        step = backend.solve(gram, dampings * scale)
+        step = backend.solve(gram, dampings[:, None] * scale)
         squares = gram[:, 0, 0]
-        promise = (step * gram[:, 0, 1:]).sum(1)
-        hopeful = promise * (1 + dampings[:, 0]) > tolerance * squares
-        if gram.is_cpu and not (hopeful | promise.isnan() & squares.isfinite()).any():
+        slight = (step * gram[:, 0, 1:]).sum(1) <= tolerance * squares
+        # In a narrow valley a damped step promises little, though an undamped one would gain much.
+        settled |= slight & (overshot | (dampings <= least))
+        if gram.is_cpu and settled.all():
             break
-        trial = parameters + step
-        tried = backend.gram(programs.at(trial), data, squares.where(hopeful, -1.0))
-        better = (hopeful & (tried[:, 0, 0] < squares))[:, None]
-        parameters = trial.where(better, parameters)
-        gram = tried.where(better[..., None], gram)
-        dampings = (dampings * EASE).clamp(min=least).where(better, dampings * STIFFEN)
+        trial, idle = parameters + step, settled | slight
+        tried = backend.gram(programs.at(trial), data, squares.masked_fill(idle, -1.0))
+        better = ~idle & (tried[:, 0, 0] < squares)
+        parameters = trial.where(better[:, None], parameters)
+        gram = tried.where(better[:, None, None], gram)
+        overshot = ~idle & ~better
+        change = torch.where(overshot, STIFFEN, torch.where(better, EASE, EASE**4))
+        dampings = (dampings * change).clamp(min=least)
     refined = trees.with_constants(write_back(trees, tuned, parameters))
     return refined, gram[:, 0, 0] / data.total_weight

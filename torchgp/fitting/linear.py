@@ -6,26 +6,11 @@ import torch
 
 from torchgp.engine.backend import Backend
 from torchgp.engine.chains import terms_and_weights
-from torchgp.engine.codes import CONSTANT, MUL
 from torchgp.engine.data import Data
-from torchgp.engine.editing import compact
-from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import link, write_back
 from torchgp.engine.trees import Trees
 
 T = TypeVar("T", bound=Trees)
-
-
-def with_weights(trees: T, grammar: Grammar) -> T:
-    """Gives each term a weight of 1 that has none, in the trees that have room for them."""
-    if not grammar.has("mul"):
-        return trees
-    bare = terms_and_weights(trees)[2]
-    bare &= (trees.sizes + 2 * bare.sum(1) <= grammar.max_size)[:, None]
-    bare &= trees.depths.amax(1, keepdim=True) < grammar.max_depth
-    codes = torch.stack([trees.codes, bare * CONSTANT, bare * MUL], 2)
-    constants = torch.stack([trees.constants, bare.double(), torch.zeros_like(trees.constants)], 2)
-    return compact(trees, codes, constants)
 
 
 def solve_weights(trees: T, data: Data, backend: Backend) -> T:

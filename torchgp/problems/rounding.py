@@ -9,7 +9,8 @@ from torch import Tensor
 
 _INSPECTED = 64  # values
 _LEAST_DIGITS = 6  # fewer are taken for exact values or coarse measurements, not for rounding
-_ULPS = 8  # what computing a formula of ordinary length loses
+#: A few ulps of float32, and what computing a formula in float64 commonly loses.
+_SINGLE, _DOUBLE = 4 * 2.0**-23, 32 * 2.0**-52
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,15 @@ class Rounding:
     @classmethod
     def of(cls, column: Tensor) -> "Rounding":
         values = column[:: max(len(column) // _INSPECTED, 1)].cpu().numpy()
-        single, double = (_ULPS * float(np.finfo(kind).eps) for kind in (np.float32, np.float64))
         if (values == values.round()).all() and abs(values).max() < 2**53:
-            return cls(double)
+            return cls(_DOUBLE)
         printed = [Decimal(str(value)).normalize() for value in values if value]
         digits = max(len(each.as_tuple().digits) for each in printed)
         with np.errstate(over="ignore"):
             narrow = values.astype(np.float32)
         is_single = values.dtype == np.float32 or (digits > 9 and (narrow == values).all())
         is_single |= 7 <= digits <= 9 and (narrow.astype(str).astype(float) == values).all()
-        relative = single if is_single else double
+        relative = _SINGLE if is_single else _DOUBLE
         if digits < _LEAST_DIGITS:
             return cls(relative)
         return cls(relative, digits, 10.0 ** min(int(each.as_tuple().exponent) for each in printed))

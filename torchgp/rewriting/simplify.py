@@ -1,4 +1,4 @@
-"""Batched rewrites that keep a program's values and never make it larger."""
+"""Batched rewrites that keep a program's values."""
 
 from typing import TypeVar
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.chains import chains
+from torchgp.engine.chains import chains, terms_and_weights
 from torchgp.engine.codes import ADD, CODE, CONSTANT, DIV, FIXED, MUL, PAD, POW, SUB
 from torchgp.engine.data import Data
 from torchgp.engine.editing import compact, subtree
@@ -20,9 +20,18 @@ _NAMED_POWERS = {"square": 2, "cube": 3, "sqrt": 0.5, "inv": -1}
 _CANCELLING = (("neg", "neg"), ("inv", "inv"), ("exp", "log"), ("log", "exp"), ("sqrt", "square"))
 
 
-def simplify(trees: T, grammar: Grammar, backend: Backend) -> T:
-    """One pass of every rewrite. Parents are simple already, so children seldom need more."""
-    return merge_constants(_shorten(trees, grammar, backend), grammar)
+def simplify(trees: T, grammar: Grammar, backend: Backend, weigh: bool = False) -> T:
+    """One pass of every rewrite. Parents are simple already, so children seldom need more.
+
+    With `weigh`, each term that has no weight gets one, in the trees that have room for them.
+    """
+    trees = _shorten(trees, grammar, backend)
+    if not (weigh and grammar.has("mul")):
+        return merge_constants(trees, grammar)
+    bare = terms_and_weights(trees)[2]
+    room = (trees.sizes + 2 * bare.sum(1) <= grammar.max_size)[:, None]
+    room &= trees.depths.amax(1, keepdim=True) < grammar.max_depth
+    return merge_constants(trees, grammar, bare & room)
 
 
 def _shorten(trees: T, grammar: Grammar, backend: Backend) -> T:
@@ -67,8 +76,11 @@ def _shorten(trees: T, grammar: Grammar, backend: Backend) -> T:
     return compact(trees, codes, constants.where(~top, value))
 
 
-def merge_constants(trees: T, grammar: Grammar) -> T:
-    """Leaves one constant in each sum and each product, and none that is a fixed 0 or 1."""
+def merge_constants(trees: T, grammar: Grammar, weighted: Tensor | None = None) -> T:
+    """Leaves one constant in each sum and each product, and none that is a fixed 0 or 1.
+
+    The nodes marked in `weighted` get a tuned factor, whether they had one or not.
+    """
     chain, codes, constants = chains(trees), trees.codes, trees.constants
     in_sum = ((chain.above == ADD) | (chain.above == SUB)) & grammar.has("add")
     in_product = ((chain.above == MUL) | (chain.above == DIV)) & grammar.has("mul")
@@ -87,6 +99,7 @@ def merge_constants(trees: T, grammar: Grammar) -> T:
     total = over_chain(signed, loose & in_sum, 0, "sum")
     total = total.where(chain.is_sum, over_chain(signed, loose & in_product, 1, "prod"))
     kind = over_chain(codes, loose, FIXED + 1, "amin")  # tuned if any of them is
+    kind = kind if weighted is None else kind.masked_fill(weighted, CONSTANT)
     merges = (kind <= FIXED) & total.isfinite() & (chain.is_sum | (total != 0))
     home = over_chain(trees.positions.expand_as(codes), stuck, -1, "amax")
 

@@ -64,7 +64,7 @@ class Settings(BaseModel):
 
     # Evolution
     population_size: int = Field(
-        400, ge=2, le=1_000_000, description="The number of programs, on all islands together."
+        320, ge=2, le=1_000_000, description="The number of programs, on all islands together."
     )
     islands: int = Field(4, ge=1, description="The number of subpopulations that evolve apart.")
     initialisation: Literal["ramped", "full", "grow"] = Field(
@@ -78,10 +78,10 @@ class Settings(BaseModel):
         description="The random mutations that make the other children.",
     )
     refine_iterations: int = Field(
-        10, ge=0, le=1000, description="The most Levenberg-Marquardt steps for a child."
+        24, ge=0, le=1000, description="The most Levenberg-Marquardt steps for a child."
     )
     guided_sites: int = Field(
-        48, ge=0, le=100_000, description="Nodes a generation at which a library picks mutations."
+        64, ge=0, le=100_000, description="Nodes a generation at which a library picks mutations."
     )
     library_size: int = Field(
         1000, ge=8, le=100_000, description="Monomials that the library is enumerated from."
@@ -89,11 +89,15 @@ class Settings(BaseModel):
     invented_terms: int = Field(
         300, ge=0, le=100_000, description="Subtrees and terms extended for the library at a time."
     )
+    reuse: bool = Field(True, description="Enter parents' subtrees in the library, times others.")
+    symmetries: bool = Field(
+        True, description="Build a library on the symmetries that the best formula shows."
+    )
     sample_rows: int = Field(
         96, ge=1, description="The fewest rows that children are refined on; noise adds more."
     )
     restart_after: int = Field(
-        25, ge=1, description="An island starts afresh after this many generations without gain."
+        12, ge=1, description="An island starts afresh after this many generations without gain."
     )
 
     def __init__(self, **values: Any) -> None:

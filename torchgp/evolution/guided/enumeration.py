@@ -50,7 +50,9 @@ def _cheapest(grammar: Grammar, texts: Sequence[str], count: int, *parts: Popula
     if len(parts) == 2 and parts[0] is parts[1]:
         costs += torch.full_like(costs, torch.inf).tril()
     chosen = costs.flatten().argsort(stable=True)[: min(count, int(costs.isfinite().sum()))]
-    places = torch.cartesian_prod(*(torch.arange(len(each), device=grammar.device) for each in lists))
+    places = torch.cartesian_prod(
+        *(torch.arange(len(each), device=grammar.device) for each in lists)
+    )
     form, *filling = (each[i] for each, i in zip(lists, places[chosen].T, strict=True))
     return substitute(form, filling)
 

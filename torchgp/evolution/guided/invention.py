@@ -19,7 +19,8 @@ from torchgp.evolution.guided.enumeration import functions
 ROUNDS = 3
 LARGEST_TERM = 18
 # What the constants c and d of a form are for.
-NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW = range(6)
+NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW, WAVE = range(7)
+WAVES = 40.0  # the ratio of the highest frequency that is tried to the lowest
 
 
 @lru_cache(maxsize=8)
@@ -28,7 +29,8 @@ def _extensions(grammar: Grammar) -> tuple[Population, Tensor, Tensor]:
     table = [
         *(("a*b", NONE, 3.0), ("a/b", NONE, 2.0), ("b/a", NONE, 1.0)),
         *(("a + b", NONE, 0.5), ("a - b", NONE, 0.7), ("a + c*b", RATIO, 1.5)),
-        *(("a + d", SHIFT, 3.0), ("1/(a + d)", SHIFT, 1.0), ("b/(a + d)", SHIFT, 1.0)),
+        *(("1 + a", NONE, 0.5), ("1 - a", NONE, 0.7), ("1 + c*a", SCALE, 1.0)),
+        *(("a + d", SHIFT, 2.0), ("1/(a + d)", SHIFT, 1.0), ("b/(a + d)", SHIFT, 1.0)),
         *(("a/(a + d)", SHIFT, 0.3), ("(a + d)**2", SHIFT, 0.7), ("a**c", EXPONENT, 0.5)),
     ]
     for op in grammar.operators:
@@ -36,7 +38,12 @@ def _extensions(grammar: Grammar) -> tuple[Population, Tensor, Tensor]:
         if op.name in functions(grammar):
             homogeneous = op.exponent is not None or op.name in ("sqrt", "cbrt", "abs", "log")
             table += [(f"{op.name}(a)", NONE, odds), (f"{op.name}(c*a + d)", WINDOW, odds)]
-            table += [] if homogeneous else [(f"{op.name}(c*a)", SCALE, 4 * odds)]
+            if op.name in ("sin", "cos"):
+                table += [(f"{op.name}(c*a)", WAVE, 3 * odds)]
+            if not homogeneous:
+                scaled = f"{op.name}(c*a)"
+                table += [(form, SCALE, 2 * odds) for form in (scaled, scaled, f"1 - {scaled}")]
+                table += [(f"1 + {scaled}", SCALE, odds)]
         elif op.arity == 2 and op.name not in ("add", "sub", "mul", "div"):
             table += [(f"{op.name}(a, b)", NONE, odds), (f"{op.name}(a, -1*d)", SHIFT, odds)]
     texts, kinds, all_odds = zip(*(row for row in table if grammar.spelling(row[0])), strict=True)
@@ -81,8 +88,10 @@ def _constants(
     met = values.gather(1, chance.below(values.shape[1], count, 1))[:, 0]  # one that the term takes
     factor = chance.sign(count) * chance.normal(count).exp()
     c = 1.3 * factor / values.std(1)
+    wave = c.sign() * 0.5 * WAVES ** chance.uniform(count) / values.std(1)
     c = c.where((kind == WINDOW) | chance.happens(0.6, count), factor / values.abs().mean(1))
     c = (factor * met / partner_size).where(kind == RATIO, c)
+    c = wave.where(kind == WAVE, c)
     c = (1.5 * chance.normal(count)).where(kind == EXPONENT, c)
     shift = (met * factor).where(chance.happens(0.8, count), -met)
     return c, (-c * met).where(kind == WINDOW, shift)

@@ -6,19 +6,14 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.codes import CODE, DIV, MUL, POW
+from torchgp.engine.codes import CODE
 from torchgp.engine.data import Data
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 
 _FLAT = 1e-6  # an entry that varies by less than this share of its size is a constant
-_PRODUCTS = (
-    MUL,
-    DIV,
-    POW,
-    *(CODE[name] for name in ("square", "cube", "sqrt", "cbrt", "inv", "exp", "abs", "neg")),
-)
+_PRODUCTS = ("mul", "div", "pow", "square", "cube", "sqrt", "cbrt", "inv", "exp", "abs", "neg")
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,9 @@ class Library:
         return self[order[first & self.nats[order].isfinite()]]
 
 
-def irreducible(trees: Population) -> Population:
+def irreducible(trees: Population, keep: tuple[str, ...] = ()) -> Population:
     """Those of `trees` that are no product or power, whose parts would do as well as factors."""
     roots = trees.codes.gather(1, trees.sizes[:, None] - 1)[:, 0]
-    return trees[~torch.isin(roots, roots.new_tensor(_PRODUCTS))]
+    return trees[
+        ~torch.isin(roots, roots.new_tensor([CODE[name] for name in _PRODUCTS if name not in keep]))
+    ]

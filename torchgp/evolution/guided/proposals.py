@@ -16,14 +16,18 @@ from torchgp.evolution.chance import Chance
 from torchgp.evolution.guided.library import Library
 from torchgp.evolution.guided.products import power_product, weighted_sum
 from torchgp.evolution.guided.pursuit import nested_fits, pursue
-from torchgp.evolution.guided.sites import REPLACE, Move, Sites, moves, pose
+from torchgp.evolution.guided.sites import MULTIPLY, Move, Sites, moves, pose
 
 BEAM = 2
-SUM_STEPS, PRODUCT_STEPS = 5, 3
+#: The numbers of entries in the children of one search. A search with a small library goes further,
+#: and drops the entries that later ones made needless.
+SUM_STEPS, LONG_SUM_STEPS, PRODUCT_STEPS = (1, 2, 3, 5), (1, 2, 4, 9), (1, 2, 3)
+SMALL_LIBRARY = 700
 ROOT_SHARE = 0.25  # of sites
 RELATIVE_SHARE = 0.4  # of sites, where rows with a small target count for more
 SIGNIFICANCE = 6.0  # a step must lower the squared residual by this many rows' worth
-NAT_HANDICAP = 1.0  # rows' worth of squared residual, for each nat of an entry
+#: A nat of an entry's description counts as this share of the residual: from accuracy to parsimony.
+HANDICAPS = (0.004, 0.4)
 
 
 class Fits(NamedTuple):
@@ -49,9 +53,9 @@ class Guide:
     def children(
         self, parents: Population, afresh: Tensor, products: bool
     ) -> tuple[Population, Tensor]:
-        """Children, and the parent of each. Where `afresh` holds, nothing of the parent is kept."""
+        """Children, and the parent of each. Where `afresh` holds, the parent is a mere factor."""
         chance, table, count = self.chance, moves(self.grammar, products), len(parents)
-        odds = [(m.odds, m.odds * (m.join == REPLACE and not m.linearised)) for m in table]
+        odds = [(m.odds, m.odds * (m.join == MULTIPLY and not m.linearised)) for m in table]
         move = chance.among(torch.tensor(odds, device=chance.device).T[afresh.long()])
         node = chance.among((parents.codes != PAD) + 1.0 * (parents.arities > 0))
         node = node.where(~afresh & ~chance.happens(ROOT_SHARE, count), parents.sizes - 1)
@@ -76,39 +80,47 @@ class Guide:
         emphasis = (size / size.max()) ** -power
         return emphasis if self.data.weights is None else emphasis * self.data.weights.sqrt()
 
-    def _fit(self, sites: Sites, library: Library, given: Tensor, steps: int, least: int) -> Fits:
+    def _fit(
+        self, sites: Sites, library: Library, given: Tensor, steps: tuple[int, ...], least: int
+    ) -> Fits:
         """Fits of an offset, the columns `given` and from `least` to `steps` library entries."""
         chance, (count, rows) = self.chance, sites.target.shape
         carried = torch.cat([torch.ones_like(sites.carrier[:1]), given]) * sites.carrier[:, None]
         fixed = torch.cat([carried, sites.followers], 1)
         starts = 1 + chance.below(7, count, BEAM) * chance.happens(0.5, count, BEAM)
         starts[:, 0] = 0
-        handicap = (library.nats * max(NAT_HANDICAP / rows, 0.004)).exp().float()
+        low, high = HANDICAPS
+        handicap = (
+            library.nats.float() * (low * (high / low) ** chance.uniform(count, 1) ** 2)
+        ).exp()
         entries = pursue(
-            sites.target, sites.carrier, fixed, library.columns, handicap, starts, steps
+            sites.target, sites.carrier, fixed, library.columns, handicap, starts, steps[-1]
         )
 
         site = torch.arange(count, device=chance.device).repeat_interleave(BEAM)
         entries = entries.flatten(0, 1)
         columns = torch.cat([fixed[site], library.columns[entries] * sites.carrier[site, None]], 1)
         place = torch.arange(columns.shape[1], device=chance.device) - fixed.shape[1]
-        members = place < torch.arange(steps + 1, device=chance.device)[:, None]
+        members = place < place.new_tensor([0, *steps])[:, None]
         optional = (place >= 0) | (place == place[0]) & (least > 0)
         needless = SIGNIFICANCE / max(rows, 2 * SIGNIFICANCE)
-        solution, left = nested_fits(sites.target[site], columns, members, optional, needless)
+        solution, left = nested_fits(
+            sites.target[site], columns, members, optional, needless, steps[-1] // 2 + 1
+        )
 
         gains = left[:, 1:] < (1 - needless) * left[:, :-1]
         bare = (torch.arange(len(site), device=chance.device) % BEAM == 0) & (least == 0)
         worthy = torch.column_stack([bare, gains]) & solution.isfinite().all(2)
         search, subset = worthy.nonzero().unbind(1)
         found = solution[search, subset]
-        coefficients = found[:, -steps:] / library.scale[entries[search]]
+        coefficients = found[:, -steps[-1] :] / library.scale[entries[search]]
         return Fits(
             site[search], entries[search], found[:, 0], found[:, 1 : 1 + len(given)], coefficients
         )
 
     def _sums(self, sites: Sites) -> tuple[Tensor, Population]:
-        fits = self._fit(sites, self.terms, sites.carrier[:0], SUM_STEPS, least=1)
+        steps = LONG_SUM_STEPS if len(self.terms) < SMALL_LIBRARY else SUM_STEPS
+        fits = self._fit(sites, self.terms, sites.carrier[:0], steps, least=1)
         sums = weighted_sum(
             fits.offset, self.terms.trees, fits.entries, fits.coefficients, self.grammar
         )

@@ -78,7 +78,10 @@ def moves(grammar: Grammar, products: bool) -> tuple[Move, ...]:
         listed += [Move(REPLACE, view, False, odds), Move(MULTIPLY, view, False, 0.6 * odds)]
     for op in grammar.operators:
         if op.inverse is not None and op.name != "sqrt":
-            listed.append(Move(REPLACE, _through(op), False, 0.15))
+            listed += [
+                Move(REPLACE, _through(op), False, 0.08),
+                Move(MULTIPLY, _through(op), False, 0.06),
+            ]
     return tuple(move for move in listed if grammar.spelling(move.form))
 
 

@@ -1,26 +1,27 @@
-"""Stocks a generation's library: which variables to combine, and which expressions to enter."""
+"""Stocks a generation's library with enumerated, invented and reused expressions."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from torchgp.engine.backend import Backend
 from torchgp.engine.codes import FIRST_VARIABLE, PAD
 from torchgp.engine.data import Data
-from torchgp.engine.editing import subtree
-from torchgp.engine.grammar import Grammar
-from torchgp.engine.linking import link
+from torchgp.engine.editing import substitute, subtree
 from torchgp.engine.population import Population
 from torchgp.evolution.chance import Chance
+from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.enumeration import small_expressions
 from torchgp.evolution.guided.invention import LARGEST_TERM, invent
 from torchgp.evolution.guided.library import Library, irreducible
 from torchgp.evolution.guided.proposals import Guide
+from torchgp.evolution.guided.symmetry import reduce_variables
 
 COMBINED_VARIABLES = 10  # the enumeration combines this many at a time
 SINGLE_VARIABLES = 64  # this many are entered on their own
 PROBE_ROWS = 16
+SYMMETRY_ROWS = 96
+REUSED_PARTS, REUSE_PARTNERS = 12, 40  # each of these subtrees meets each of these cheap terms
 
 
 @dataclass(frozen=True)
@@ -29,69 +30,100 @@ class Core:
 
     terms: Library
     factors: Library
-    variables: Library
+    variables: Library  # as factors
+    arguments: Population  # what the entries are made of: variables, or small expressions
+    odds: Tensor  # (arguments,)
+    factor: Population | None = None  # what the target is thought to be a multiple of
 
-    @classmethod
-    def of(
-        cls,
-        monomials: int,
-        relevance: Tensor,
-        data: Data,
-        grammar: Grammar,
-        backend: Backend,
-        chance: Chance,
-    ) -> "Core":
-        order = (relevance / chance.uniform(len(relevance))).argsort(descending=True, stable=True)
-        combined = order[:COMBINED_VARIABLES].sort().values
 
-        def entered(trees: Population, is_factor: bool) -> Library:
-            return Library.of(trees, is_factor, data, grammar, backend)
+def cores(
+    relevance: Tensor, leader: Population, data: Data, env: Environment, chance: Chance
+) -> list[Core]:
+    """A core of the most relevant variables and, if `leader` shows one, of a reduction of them."""
+    grammar = env.grammar
 
-        def renamed(trees: Population) -> Population:
-            codes = FIRST_VARIABLE + combined.take((trees.codes - FIRST_VARIABLE).clamp(min=0))
-            return trees.with_nodes(codes.where(trees.is_variable, trees.codes), trees.constants)
+    def entered(trees: Population, is_factor: bool) -> Library:
+        return Library.of(trees, is_factor, data, grammar, env.backend)
 
-        terms, factors = small_expressions(grammar, len(combined), monomials)
-        terms = Population.stack([grammar.variable(order[:SINGLE_VARIABLES]), renamed(terms)])
-        variables = entered(grammar.variable(combined), True)
-        return cls(
-            entered(terms, False).distinct(),
-            entered(renamed(irreducible(factors)), True).distinct(),
-            variables[variables.nats.isfinite()],
-        )
+    def enumerated(arguments: Population, more: Population) -> tuple[Library, Library]:
+        terms, factors = small_expressions(grammar, len(arguments), env.settings.library_size)
+        terms, factors = (_filled(each, arguments) for each in (terms, irreducible(factors)))
+        terms, factors = Population.stack([more, terms]), Population.stack([arguments, factors])
+        return entered(terms, False).distinct(), entered(factors, True).distinct()
+
+    order = (relevance / chance.uniform(len(relevance))).argsort(descending=True, stable=True)
+    combined = grammar.variable(order[:COMBINED_VARIABLES].sort().values)
+    variables = entered(combined, True)
+    variables = variables[variables.nats.isfinite()]
+    everything = grammar.variable(torch.arange(len(relevance), device=env.device))
+    plain = enumerated(combined, grammar.variable(order[:SINGLE_VARIABLES]))
+    found = [Core(*plain, variables, everything, relevance)]
+
+    used = (leader.codes[leader.is_variable].unique() - FIRST_VARIABLE).tolist()
+    if env.settings.symmetries and len(used) <= COMBINED_VARIABLES:
+        X = data.X[:SYMMETRY_ROWS]
+        if reduction := reduce_variables(
+            lambda rows: env.values(leader, Data(rows))[0], X, used, grammar
+        ):
+            factor, arguments = reduction
+            odds = relevance.new_ones(len(arguments))
+            found.append(
+                Core(*enumerated(arguments, arguments), variables, arguments, odds, factor)
+            )
+    return [core for core in found if len(core.terms)]
+
+
+def _filled(forms: Population, arguments: Population) -> Population:
+    same = torch.zeros_like(forms.sizes)
+    return substitute(forms, [arguments[same + i] for i in range(len(arguments))], uses=4)
 
 
 def stock(
     core: Core,
     share: float,
+    inventive: bool,
     parents: Population,
-    inventions: int,
-    relevance: Tensor,
     data: Data,
-    grammar: Grammar,
-    backend: Backend,
+    env: Environment,
     chance: Chance,
 ) -> Guide:
-    """A guide with the cheapest `share` of `core`, and terms invented from it and from `parents`."""
+    """A guide with the cheapest `share` of `core`, and with what `parents` can add to it."""
+    grammar, count = env.grammar, max(env.settings.invented_terms, 2 * REUSED_PARTS)
     terms, factors = (each[: int(share * len(each)) + 1] for each in (core.terms, core.factors))
-    if inventions and len(terms):
-        probe = Data(data.X[:PROBE_ROWS], dtype=torch.float64)
+    donors = parents[chance.below(len(parents), count // 2)]
+    small = donors.positions - donors.starts < LARGEST_TERM
+    parts = subtree(donors, chance.among(small & (donors.codes != PAD) & ~donors.is_constant))
 
-        def simple(count: int) -> Population:
-            """Variables, and cheap terms more often than dear ones."""
-            drawn = (len(terms) ** chance.uniform(count)).long() - 1
-            variables = grammar.variable(chance.weighted(relevance, count))
-            return variables.where(chance.happens(0.4, count), terms.trees[drawn])
+    def simple(count: int) -> Population:
+        """Arguments, and cheap terms more often than dear ones."""
+        drawn = (len(terms) ** chance.uniform(count)).long() - 1
+        arguments = core.arguments[chance.weighted(core.odds, count)]
+        return arguments.where(chance.happens(0.4, count), terms.trees[drawn])
 
-        donors = parents[chance.below(len(parents), inventions // 2)]
-        small = donors.positions - donors.starts < LARGEST_TERM
-        parts = subtree(donors, chance.among(small & (donors.codes != PAD) & ~donors.is_constant))
-        seeds = Population.stack([parts, simple(inventions - len(parts))])
-        partners = Population.stack([parts[: inventions // 8], simple(inventions // 2 + 1)])
-        new = invent(
-            seeds, partners, lambda trees: backend.values(link(trees), probe), grammar, chance
+    new = None
+    if inventive and env.settings.invented_terms:
+        probe = Data(data.X[:PROBE_ROWS])
+        seeds = Population.stack([parts, simple(count - len(parts))])
+        partners = Population.stack([parts[: count // 8], simple(count // 2)])
+        new = invent(seeds, partners, lambda trees: env.values(trees, probe), grammar, chance)
+    elif env.settings.reuse and len(atoms := irreducible(parts[parts.sizes > 1], keep=("exp",))):
+        new = _reuse(atoms[:REUSED_PARTS], core.terms.trees[:REUSE_PARTNERS], env)
+    if new is not None:
+        entered = (
+            Library.of(t, kind, data, grammar, env.backend)
+            for t, kind in ((new, False), (irreducible(new), True))
         )
-        terms = Library.stack([terms, Library.of(new, False, data, grammar, backend).distinct()])
-        new = irreducible(new)
-        factors = Library.stack([factors, Library.of(new, True, data, grammar, backend).distinct()])
-    return Guide(grammar, backend, data, chance, terms, factors, core.variables)
+        terms, factors = (
+            Library.stack([old, more.distinct()])
+            for old, more in zip((terms, factors), entered, strict=True)
+        )
+    return Guide(grammar, env.backend, data, chance, terms, factors, core.variables)
+
+
+def _reuse(atoms: Population, partners: Population, env: Environment) -> Population:
+    """`atoms`, and each of `partners` times and over each of them."""
+    forms = env.grammar.forms(["a*b", "a/b"])
+    form, partner, atom = torch.cartesian_prod(
+        *(torch.arange(len(each), device=env.device) for each in (forms, partners, atoms))
+    ).T
+    return Population.stack([atoms, substitute(forms[form], [partners[partner], atoms[atom]])])

@@ -56,9 +56,7 @@ class Tidier:
         total = 0.0
         for node in Writer(self.operators).sum(s):
             if isinstance(node, Operator):
-                total += (
-                    1 + 0.2 * (node.name == "div") if node.name in self.operators else math.inf
-                )
+                total += 1 + 0.2 * (node.name == "div") if node.name in self.operators else math.inf
             elif isinstance(node, float):
                 total += (
                     1 + min(numbers.nats(node) / 10, _CONSTANT_NODES)

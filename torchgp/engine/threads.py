@@ -1,0 +1,69 @@
+"""Work on several CPU cores, by a pool of threads that sleep when they have none.
+
+torch's own threads spin between calls. With tensors as small as a search's, they gain nothing,
+and on a busy machine they make it many times slower.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+_COUNT: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def thread_count() -> int:
+    return _COUNT.get() or torch.get_num_threads()
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Moves the work from torch's threads to `n_jobs` of the pool's: -1 is every core."""
+    before = torch.get_num_threads()
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    wanted = thread_count() if n_jobs is None else n_jobs if n_jobs > 0 else cores + 1 + n_jobs
+    token = _COUNT.set(max(min(wanted, cores), 1))
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+        _COUNT.reset(token)
+
+
+def in_parallel(tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
+    """The result of each task, in order. Tasks that these start run one after the other."""
+    count = min(thread_count(), len(tasks), most or len(tasks))
+    if count < 2:
+        return [task() for task in tasks]
+    queue, results = iter(list(enumerate(tasks))), {}
+    inference = torch.is_inference_mode_enabled()
+
+    def drain() -> None:
+        token = _COUNT.set(1)
+        try:
+            with torch.inference_mode(inference):
+                for place, task in queue:
+                    results[place] = task()
+        finally:
+            _COUNT.reset(token)
+
+    others = [_pool(os.getpid()).submit(drain) for _ in range(count - 1)]
+    drain()
+    for other in others:
+        other.result()
+    return [results[place] for place in range(len(tasks))]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="torchgp")

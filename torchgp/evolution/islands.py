@@ -1,0 +1,56 @@
+"""Subpopulations that evolve apart, each under a size limit of its own, and start afresh."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.population import Population
+from torchgp.evolution.environment import Environment
+
+GAIN = 0.1  # the fall in merit that counts as progress
+MERIT_PER_NAT = 0.03
+#: A short law hides among long approximations, so most islands keep to a share of the size limit.
+#: They take turns at these, from one start to the next. The first island always has the whole.
+SIZE_SHARES = (0.32, 0.45, 0.62, 0.27, 0.38, 0.52, 0.8)
+LEAST_CAP = 15
+#: Where more than this share of the variance stays unexplained, accuracy is scarcer than brevity.
+NOISY = 3e-3
+
+
+@dataclass(frozen=True)
+class Islands:
+    """All are (islands,)."""
+
+    age: Tensor  # generations since each began
+    stall: Tensor  # generations since each gained
+    record: Tensor  # the merit at which it last gained
+    starts: Tensor  # how often it has begun afresh
+    caps: Tensor  # the most nodes in a child
+
+    @classmethod
+    def new(cls, env: Environment) -> "Islands":
+        zeros = torch.zeros(env.islands, dtype=torch.long, device=env.device)
+        return cls(zeros, zeros, zeros.double() + torch.inf, zeros, zeros + env.settings.max_size)
+
+    def advance(self, merit: Tensor, unexplained: float, env: Environment) -> "Islands":
+        """One generation on. Those whose age is back at zero must be founded again."""
+        gained = merit < self.record - GAIN
+        stall = (self.stall + 1) * ~gained
+        number = torch.arange(env.islands, device=env.device)
+        noisy = unexplained > NOISY
+        lives = (stall < env.settings.restart_after * (1 + 2 * noisy)) | (number == merit.argmin())
+        starts, most = self.starts + ~lives, env.settings.max_size
+        turn = (number - 1 + starts * max(env.islands - 1, 1)) % len(SIZE_SHARES)
+        caps = (most * merit.new_tensor(SIZE_SHARES)[turn]).long().clamp(min(LEAST_CAP, most), most)
+        record = merit.where(gained, self.record).where(lives, torch.inf)
+        caps = caps.masked_fill((number == 0) | noisy, most)
+        return Islands((self.age + 1) * lives, stall * lives, record, starts, caps)
+
+
+def merits(population: Population, loss: Tensor, env: Environment) -> Tensor:
+    """(islands,): the best balance of accuracy and simplicity on each; lower is better."""
+    merit = loss.clamp(min=env.problem.least_loss).log() + MERIT_PER_NAT * env.grammar.nats(
+        population
+    )
+    return merit.new_full((env.islands,), torch.inf).scatter_reduce_(0, env.homes, merit, "amin")
