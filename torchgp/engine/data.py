@@ -15,6 +15,7 @@ ROW_MULTIPLE = 16
 _BLOCK_ROWS = {"cpu": 1 << 14}  # stays in cache while every program passes over it
 _DEVICE_BLOCK_ROWS = 1 << 22
 _BLOCK_CELLS = 1 << 25
+_PIECE_ROWS = 1 << 20
 _KEPT_CELLS = 1 << 23  # a larger table is converted block by block, and never copied whole
 
 
@@ -44,6 +45,23 @@ class Data:
 
     def __len__(self) -> int:
         return len(self.X)
+
+    @property
+    def target(self) -> Tensor:
+        assert self.y is not None, "this data has no target"
+        return self.y
+
+    def __getitem__(self, rows: slice) -> "Data":
+        y, weights = (None if each is None else each[rows] for each in (self.y, self.weights))
+        return Data(self.X[rows], y, weights, dtype=self.dtype, device=self.device)
+
+    def thinned(self, most: int) -> "Data":
+        """At most `most` rows, evenly spaced."""
+        return self if len(self) <= most else self[:: -(len(self) // -most)]
+
+    def pieces(self) -> Iterator["Data"]:
+        """The rows in order, few enough at a time for an array of one value each to be small."""
+        return (self[start : start + _PIECE_ROWS] for start in range(0, len(self), _PIECE_ROWS))
 
     @cached_property
     def total_weight(self) -> Tensor | int:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.editing import trimmed
-from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
+from torchgp.evolution.environment import Environment
 from torchgp.evolution.selection import undominated
 
 
@@ -17,17 +17,16 @@ class Archive:
 
     programs: Population
     loss: Tensor  # (programs,)
+    caution: Tensor  # (programs,): the factor on the loss of one that blows up near the data
 
-    def add(
-        self, programs: Population, loss: Tensor, grammar: Grammar, least_loss: float
-    ) -> "Archive":
-        everyone, loss = Population.stack([self.programs, programs]), torch.cat([self.loss, loss])
-        level = loss.clamp(min=least_loss)
-        kept = undominated(level, everyone.sizes) | undominated(
-            level, grammar.nats(everyone).round()
-        )
-        return Archive(trimmed(everyone[kept]), loss[kept])
+    def add(self, other: "Archive", env: Environment) -> "Archive":
+        programs = Population.stack([self.programs, other.programs])
+        loss, caution = torch.cat([self.loss, other.loss]), torch.cat([self.caution, other.caution])
+        level = loss.clamp(min=env.problem.least_loss).where(caution.isfinite(), torch.inf)
+        kept = undominated(level, programs.sizes) | undominated(level * caution, programs.sizes)
+        kept |= undominated(level * caution, env.grammar.nats(programs).round())
+        return Archive(trimmed(programs[kept]), loss[kept], caution[kept])
 
     @property
     def leader(self) -> Population:
-        return self.programs[self.loss.argmin()[None]]
+        return trimmed(self.programs[self.loss.argmin()[None]])

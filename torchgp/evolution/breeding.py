@@ -21,8 +21,9 @@ from torchgp.rewriting.hashing import hashes, remember
 from torchgp.rewriting.simplify import simplify
 
 PRODUCT_SHARE = 0.35  # of guided sites
-AFRESH_SHARE = 0.08  # of guided sites on an island that has evolved; on a new one, all
-REDUCED_AFRESH_SHARE = 0.35  # where the library is of a reduction of the variables
+AFRESH_SHARE = 0.2  # of guided sites on an island that has evolved; on a new one, all
+REDUCED_AFRESH_SHARE = 0.4  # where the library is of a reduction of the variables
+GUESSED_SHARE = 0.6  # of those, where one factor of the target is guessed
 GUIDED_PRESSURE = 4  # guided parents win tournaments this many times as large
 #: Generations take turns at these shares of the enumerated library, with invented terms or without:
 #: a small library finds what a large one hides.
@@ -61,14 +62,14 @@ def random_children(state: State, env: Environment, chance: Chance) -> list[Broo
 
     variation = Variation(env.grammar, chance, state.samples.relevance, magnitude)
     broods = []
-    if pairs := round(settings.crossover_rate * settings.population_size / 2):
+    if pairs := round(settings.crossover_rate * env.population_size / 2):
         homes = chance.below(env.islands, pairs)
         first, second = (parents(state, homes, 1, env, chance) for _ in range(2))
         broods += [Brood(children, homes) for children in crossover(first, second, variation)]
     total = sum(MUTATIONS[name][1] for name in settings.mutations)
     for name in settings.mutations:
         mutate, share = MUTATIONS[name]
-        expected = (settings.population_size - 2 * pairs) * share / total
+        expected = (env.population_size - 2 * pairs) * share / total
         if count := int(expected + float(chance.uniform(1))):
             homes = chance.below(env.islands, count)
             broods.append(Brood(mutate(parents(state, homes, 1, env, chance), variation), homes))
@@ -85,9 +86,15 @@ def guided_children(state: State, env: Environment, chance: Chance) -> list[Broo
     share, inventive = LIBRARIES[(turn - 1) % len(LIBRARIES)]
     guide = stock(samples.cores[core], share, inventive, chosen, samples.few, env, chance)
     factor = samples.cores[core].factor
-    chance_afresh = AFRESH_SHARE if factor is None else REDUCED_AFRESH_SHARE
-    afresh = (state.islands.age[homes] == 0) | chance.happens(chance_afresh, len(homes))
+    young = state.islands.age[homes] == 0
+    afresh = young | chance.happens(
+        AFRESH_SHARE if factor is None else REDUCED_AFRESH_SHARE, len(homes)
+    )
     base = env.grammar.constant(torch.ones_like(homes)) if factor is None else factor[0 * homes]
+    if settings.reuse:
+        base = guide.guessed_factors(base, chosen).where(
+            ~young & chance.happens(GUESSED_SHARE, len(homes)), base
+        )
     chosen = base.where(afresh, chosen)
     broods, split = [], round(PRODUCT_SHARE * len(homes))
     for some, products in ((slice(0, split), True), (slice(split, None), False)):

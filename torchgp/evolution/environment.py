@@ -14,6 +14,7 @@ from torchgp.engine.grammar import CONSTANT_NATS, Grammar
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.engine.trees import Trees
+from torchgp.evolution.chance import Chance
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.language.operators import OPERATORS
 from torchgp.problems.regression import Regression
@@ -25,6 +26,9 @@ SMALLEST_ISLAND = 16
 
 
 class Environment:
+    #: Where more than this share of the variance stays unexplained, the data counts as noisy.
+    noisy = 3e-3
+
     def __init__(self, problem: Regression, settings: Settings, seed: int) -> None:
         self.problem, self.settings, self.seed = problem, settings, seed
         self.device = resolve_device(settings.device)
@@ -37,7 +41,8 @@ class Environment:
         # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
         torch.empty(30 << 20, dtype=torch.uint8)
         self.table = problem.data(self.device)
-        population = settings.population_size
+        population = self.population_size = settings.population_size
+        self.sample_rows = settings.sample_rows
         wanted = min(settings.islands, max(population // SMALLEST_ISLAND, 1))
         self.islands = max(wanted, -(population // -LARGEST_ISLAND))
         #: Called between the stages of a generation; it raises when the search must stop.
@@ -46,8 +51,11 @@ class Environment:
     @cached_property
     def homes(self) -> Tensor:
         """(programs,): the island of each place in the population."""
-        count = self.settings.population_size
+        count = self.population_size
         return torch.arange(count, device=self.device) * self.islands // count
+
+    def chance(self, *key: int) -> Chance:
+        return Chance(self.device, self.seed, *key)
 
     def loss(self, programs: Trees, data: Data) -> Tensor:
         return self.backend.loss(link(programs), data)

@@ -1,12 +1,11 @@
 """From the archive to the front that is returned, and the default pick."""
 
 import math
-
-import torch
+from dataclasses import replace
 
 from torchgp.engine.population import Population
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.polish import Candidate, Polisher
+from torchgp.evolution.polish import Polisher
 from torchgp.evolution.selection import undominated
 from torchgp.evolution.state import State
 from torchgp.fitting.exactness import exact_fit
@@ -17,57 +16,73 @@ from torchgp.language.front import Member
 FINALISTS = 3  # formulas that get the full polish
 FINALIST_NATS = 60.0  # and they are within this of the best
 SMALL = 7  # the prunings of formulas up to this size fill the front's smallest sizes
+SHORT = 16  # formulas up to this size are rounded and rewritten, whether finalists or not
+SCREENING_ROWS = 1 << 16  # of a larger table, which tell what is worth scoring on all
+POLISH_ROWS = 1 << 21  # the pick's constants are fitted to all rows, up to this many
 
 
 def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
     """The front, scored in float64 on all rows, and the place in it of the shortest description."""
     problem, reference, archive = env.problem, state.samples.reference, state.archive
-    positive = (problem.X.amin(0) >= 0).nonzero()[:, 0].tolist()
-    tidier = Tidier(frozenset(env.settings.operators), frozenset(positive))
-    constant_nats = env.constant_nats(state.best_loss, len(reference))
-    polisher = Polisher(env, reference, problem.least_loss, constant_nats, tidier)
-
-    small = polisher.prunings(archive.programs[archive.programs.sizes <= SMALL])
-    exact = exact_fit(archive.leader, problem, reference, env.backend)
-    if exact:
-        judge = Polisher(env, exact.data, exact.loss, constant_nats, tidier)
-        best = judge.shortened(judge.fitted(exact.program, 0)[0])
-        others = Population.stack([archive.programs, small])
-        others = others[others.sizes < best.formula.size]
-        formulas = [tidier.tidy(each) for each in others.expressions()] + others.expressions()
-        return _front(best.formula, formulas, tidier, env, exact=True)
-
-    candidates = polisher.tidied(polisher.fitted(archive.programs, 4), 0)
-    candidates.sort(key=lambda each: each.nats)
-    finalists = [c for c in candidates[:FINALISTS] if c.nats < candidates[0].nats + FINALIST_NATS]
-    shortened = [polisher.shortened(each) for each in finalists]
-    rest: list[Candidate] = candidates[len(finalists) :] + polisher.fitted(small, 2)
-    best = min(shortened + rest, key=lambda each: each.nats)
-    return _front(
-        best.formula, [each.formula for each in shortened + rest], tidier, env, exact=False
+    tidier = Tidier(frozenset(env.settings.operators), problem.positive_columns)
+    polisher = Polisher(
+        env,
+        reference.data,
+        problem.least_loss,
+        env.constant_nats(state.best_loss, len(reference.data)),
+        tidier,
+        lambda programs: reference.caution(programs, state.unexplained, env, thorough=True),
     )
+    small = polisher.prunings(archive.programs[archive.programs.sizes <= SMALL])
+    small = small[env.grammar.within_limits(small)]
+
+    if exact := exact_fit(archive.leader, problem, reference.data, env.backend):
+        judge = replace(polisher, data=exact.data, floor=exact.loss, caution=lambda programs: 1.0)
+        pick = judge.shortened(judge.fitted(exact.program, 0)[0]).formula
+        others = Population.stack([archive.programs, small]).expressions()
+        others = [polisher.tidy(each) for each in others if each.size < pick.size + 4]
+        return _front([polisher.spelt(pick), *others], env, exact=True)
+
+    candidates = sorted(
+        polisher.tidied(polisher.fitted(archive.programs, 4), 0), key=lambda c: c.nats
+    )
+    finalists = [c for c in candidates[:FINALISTS] if c.nats < candidates[0].nats + FINALIST_NATS]
+    rest = candidates[len(finalists) :] + polisher.fitted(small, 2)
+    short = [each for each in rest if each.formula.size <= SHORT]
+    everyone = [
+        *map(polisher.shortened, finalists),
+        *polisher.tidied(polisher.rounded(short, False), 2),
+        *rest,
+    ]
+    pick, *others = (
+        each.formula
+        for each in sorted(everyone, key=lambda each: each.nats)
+        if each.nats < math.inf
+    )
+    if len(env.table) > len(reference.data) and env.settings.refine_iterations:
+        (pick,) = env.refine(polisher.programs([pick]), env.table.thinned(POLISH_ROWS), 2, 1e-9)[
+            0
+        ].expressions()
+    return _front([polisher.spelt(pick), *others], env, exact=False)
 
 
 def _front(
-    pick: Expression, others: list[Expression], tidier: Tidier, env: Environment, exact: bool
+    formulas: list[Expression], env: Environment, exact: bool
 ) -> tuple[tuple[Member, ...], int]:
-    grammar = env.grammar
-    spelt = tidier.tidy(pick, spell_numbers=True)
-    if (
-        spelt.size > tidier.tidy(pick).size - 1
-        and spelt.size <= min(grammar.max_size, pick.size + 6)
-        and spelt.depth <= grammar.max_depth
-    ):
-        pick = spelt
-    formulas = list(dict.fromkeys([pick, *others]))
-    programs = Population.of(formulas, grammar.vocabulary, env.device)
-    loss = env.loss(programs, env.table).where(grammar.within_limits(programs), torch.inf)
-    # The pick stays, even where a formula that is harder to describe is as small and a shade closer.
-    rivals = (programs.sizes <= pick.size) & (loss <= loss[0]) | (programs.sizes == pick.size)
-    rivals |= (programs.sizes > pick.size) & exact
-    rivals[0] = False
-    kept = undominated(loss.masked_fill(rivals, math.inf), programs.sizes).nonzero()[:, 0].tolist()
-    losses = loss.tolist()
-    members = [Member(formulas[i], losses[i], env.problem.r2(losses[i])) for i in kept]
+    """The pick is the first of `formulas` that is defined on every row."""
+    programs = Population.of(list(dict.fromkeys(formulas)), env.grammar.vocabulary, env.device)
+    if len(env.table) > SCREENING_ROWS:
+        kept = undominated(env.loss(programs, env.table.thinned(SCREENING_ROWS)), programs.sizes)
+        kept[:FINALISTS] = True
+        programs = programs[kept]
+    loss, sizes = env.loss(programs, env.table), programs.sizes
+    pick = int(loss.isfinite().long().argmax())
+    # The pick stays, even where one that is harder to describe is as small and a shade closer.
+    rivals = (sizes <= sizes[pick]) & (loss <= loss[pick]) | (sizes == sizes[pick])
+    rivals |= (sizes > sizes[pick]) & exact
+    rivals[pick] = False
+    kept = undominated(loss.masked_fill(rivals, math.inf), sizes)
+    pairs = zip(programs[kept].expressions(), loss[kept].tolist(), strict=True)
+    members = [Member(formula, value, env.problem.r2(value)) for formula, value in pairs]
     front = tuple(sorted(members, key=lambda member: member.size))
     return front, front.index(members[0])

@@ -3,45 +3,44 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
 from torchgp.evolution.archive import Archive
+from torchgp.evolution.assessment import assess, confirm, description
 from torchgp.evolution.breeding import breed
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.initialise import random_trees
 from torchgp.evolution.islands import Islands, merits
-from torchgp.evolution.samples import Samples, reference_rows, resample
-from torchgp.evolution.selection import shortfall, survivors, undominated
+from torchgp.evolution.samples import Reference, Samples, resample
+from torchgp.evolution.selection import survivors
 from torchgp.evolution.state import State
 
 INITIAL_DEPTH = 4
 HASH_SLOTS = 1 << 17
-RESAMPLE_EVERY = 10  # generations
-PROMISING_SHARE = 0.2  # of children, which are refined further
-CONTINUED_SHARE = 0.1  # of parents, likewise
-CONFIRMED = 8  # programs a generation, which are refined on the reference rows
-CONFIRMING_ROWS = 40_000  # rows times programs, at most
+RESAMPLE_AT, RESAMPLE_EVERY = (2, 5), 10  # generations
+#: A large table is read whole, to find rows that the sample misses, at this many rows a generation.
+AUDIT_ROWS = 100_000
+STILL_GAINING = 0.98  # a loss that refinement takes below this share of itself may fall further
 
 
 def start(env: Environment) -> State:
-    chance, count = Chance(env.device, env.seed, 0), env.settings.population_size
-    reference = reference_rows(env, chance)
-    mean = env.grammar.constant(
-        torch.tensor([env.problem.mean], dtype=torch.float64, device=env.device)
-    )
-    archive = Archive(mean, env.loss(mean, reference))
-    samples = resample(env, reference, mean, 0, chance, None)
-    population = _founders(count, samples, env, chance)
+    chance, count = env.chance(0), env.population_size
+    reference = Reference.first(env, chance)
+    mean = env.grammar.constant(reference.data.X.new_full((1,), env.problem.mean))
+    loss = env.loss(mean, reference.data)
+    archive = Archive(mean, loss, torch.ones_like(loss))
+    samples = resample(reference, mean, 1.0, 0, env, chance)
+    population = _founders(samples, env, chance)
+    loss = env.loss(population, samples.many)
     return State(
         generation=0,
         evaluations=count,
         population=population,
-        loss=(loss := env.loss(population, samples.many)),
+        loss=loss,
         rank=loss.argsort(stable=True).argsort(),
-        fresh=loss.isnan(),
+        fresh=torch.zeros_like(loss, dtype=torch.bool),
         archive=archive,
         samples=samples,
         seen=torch.zeros(HASH_SLOTS, dtype=torch.long, device=env.device),
@@ -53,26 +52,28 @@ def start(env: Environment) -> State:
 
 
 def step(state: State, env: Environment) -> State:
-    """Select, vary, simplify, refine, score, survive, archive."""
-    chance = Chance(env.device, env.seed, state.generation + 1)
-    if state.generation and (state.generation % RESAMPLE_EVERY == 0 or state.generation in (2, 5)):
-        state = _resampled(state, env, chance)
+    """Select, vary and simplify; refine and score; survive; archive."""
+    chance = env.chance(state.generation + 1)
+    state = _refreshed(state, env, chance)
     brood, seen = breed(state, env, chance)
-    everyone, losses = _assess(brood.programs, state, env)
+    everyone, loss = assess(brood.programs, state, env)
+    caution = state.samples.reference.caution(everyone, state.unexplained, env, thorough=False)
+    level = loss.clamp(min=env.problem.least_loss) * caution
     homes = torch.cat([env.homes, brood.homes])
-    level = losses.clamp(min=env.problem.least_loss)
     kept, rank = survivors(level, env.grammar.nats(everyone), homes, env.homes)
-    archive = _confirm(everyone, losses, state, env)
-    record = float(_description(archive.programs, archive.loss, state, env).min())
+    archive = confirm(everyone, level, state, env)
+
+    gaining = loss[: len(state.loss)] < STILL_GAINING * state.loss
+    record = float(description(archive.programs, archive.loss, state, env).min())
     gained = record < state.record - 1
     state = replace(
         state,
         generation=state.generation + 1,
         evaluations=state.evaluations + len(brood.programs),
         population=trimmed(everyone[kept]),
-        loss=losses[kept],
+        loss=loss[kept],
         rank=rank,
-        fresh=torch.cat([losses[: len(state.loss)] < 0.98 * state.loss, brood.homes >= 0])[kept],
+        fresh=torch.cat([gaining, torch.ones_like(brood.homes, dtype=torch.bool)])[kept],
         archive=archive,
         seen=seen,
         record=record if gained else state.record,
@@ -81,15 +82,34 @@ def step(state: State, env: Environment) -> State:
     return _restart_stalled(state, env, chance)
 
 
-def _founders(count: int, samples: Samples, env: Environment, chance: Chance) -> Population:
-    method = env.settings.initialisation
+def audit(state: State, leader: Population, env: Environment) -> State:
+    """The state on new reference rows, among which are those that `leader` gets most wrong."""
+    chance = env.chance(state.generation, 1)
+    reference = state.samples.reference.audited(leader, env, chance)
+    archive = replace(state.archive, loss=env.loss(state.archive.programs, reference.data))
+    samples = replace(state.samples, reference=reference)
+    record = float(description(archive.programs, archive.loss, state, env).min())
+    return _resampled(replace(state, archive=archive, samples=samples, record=record), env, chance)
+
+
+def _founders(samples: Samples, env: Environment, chance: Chance) -> Population:
+    count, method = env.population_size, env.settings.initialisation
     return random_trees(count, INITIAL_DEPTH, method, env.grammar, samples.relevance, chance)
 
 
+def _refreshed(state: State, env: Environment, chance: Chance) -> State:
+    """With new samples where they are due."""
+    generation, rows = state.generation, len(env.table)
+    audit_every = RESAMPLE_EVERY * max(-(rows // -(AUDIT_ROWS * RESAMPLE_EVERY)), 3)
+    if generation and generation % audit_every == 0 and rows > len(state.samples.reference.data):
+        return audit(state, state.archive.leader, env)
+    due = generation in RESAMPLE_AT or (generation > 0 and generation % RESAMPLE_EVERY == 0)
+    return _resampled(state, env, chance) if due else state
+
+
 def _resampled(state: State, env: Environment, chance: Chance) -> State:
-    samples = resample(
-        env, state.samples.reference, state.archive.leader, state.generation, chance, state.samples
-    )
+    reference, leader = state.samples.reference, state.archive.leader
+    samples = resample(reference, leader, state.unexplained, state.generation, env, chance)
     population, loss = env.refine(
         state.population, samples.many, min(env.settings.refine_iterations, 2)
     )
@@ -98,67 +118,12 @@ def _resampled(state: State, env: Environment, chance: Chance) -> State:
     return replace(state, samples=samples, population=population, loss=loss, islands=islands)
 
 
-def _assess(children: Population, state: State, env: Environment) -> tuple[Population, Tensor]:
-    """The population and then the children, with their losses on the larger sample.
-
-    Every child is refined on a few rows. The promising go on with more rows and iterations, as do
-    some of the best parents, whose constants may not have converged yet.
-    """
-    samples, iterations, nats = state.samples, env.settings.refine_iterations, env.grammar.nats
-    children, _ = env.refine(children, samples.few, iterations // 4)
-    loss = env.loss(children, samples.many)
-    behind = shortfall(loss, nats(children), state.loss, nats(state.population))
-    best_children = behind.argsort(stable=True)[: int(PROMISING_SHARE * len(children)) + 1]
-    best_parents = (state.rank + ~state.fresh * len(state.rank)).argsort(stable=True)[
-        : int(CONTINUED_SHARE * len(state.rank))
-    ]
-    promising = torch.cat([best_parents, len(state.rank) + best_children])
-
-    everyone, loss = Population.stack([state.population, children]), torch.cat([state.loss, loss])
-    refined, better = env.refine(
-        everyone[promising], samples.many, iterations - iterations // 4, 1e-5
-    )
-    constants = everyone.constants.index_copy(0, promising, refined.constants)
-    return everyone.with_constants(constants), loss.index_copy(0, promising, better)
-
-
-def _confirm(children: Population, loss: Tensor, state: State, env: Environment) -> Archive:
-    """The archive, with the children that prove better than it on the reference rows."""
-    archive, grammar, reference = state.archive, env.grammar, state.samples.reference
-    least = env.problem.least_loss
-    level = loss.clamp(min=least)
-    best = undominated(level, children.sizes) | undominated(level, grammar.nats(children))
-    rivals = env.loss(archive.programs, state.samples.many)
-    behind = shortfall(loss, children.sizes, rivals, archive.programs.sizes)
-    behind = behind.minimum(
-        shortfall(loss, grammar.nats(children), rivals, grammar.nats(archive.programs))
-    )
-    hopefuls = trimmed(children[best & (behind < 0.998)])
-    if len(hopefuls) == 0:
-        return archive
-    loss = env.loss(hopefuls, reference)
-    merit = _description(hopefuls, loss, state, env)
-    top = merit.argsort(stable=True)[: min(CONFIRMED, CONFIRMING_ROWS // len(reference))]
-    refined, better = env.refine(
-        hopefuls[top], reference, min(env.settings.refine_iterations, 3), 1e-6
-    )
-    return archive.add(
-        Population.stack([refined, hopefuls]), torch.cat([better, loss]), grammar, least
-    )
-
-
-def _description(programs: Population, loss: Tensor, state: State, env: Environment) -> Tensor:
-    rows, level = len(state.samples.reference), loss.clamp(min=env.problem.least_loss)
-    return env.description(programs, level, rows, env.constant_nats(env.problem.variance, rows))
-
-
 def _restart_stalled(state: State, env: Environment, chance: Chance) -> State:
     merit = merits(state.population, state.loss, env)
-    unexplained = state.best_loss / max(env.problem.variance, env.problem.least_loss)
-    islands = state.islands.advance(merit, unexplained, env)
-    if islands.age.all():
+    islands = state.islands.advance(merit, state.unexplained > env.noisy, env)
+    if env.device.type == "cpu" and islands.age.all():
         return replace(state, islands=islands)
-    founders = _founders(len(env.homes), state.samples, env, chance)
-    population = state.population.where(islands.age[env.homes] > 0, founders)
-    loss = env.loss(population, state.samples.many)
+    lives = islands.age[env.homes] > 0
+    population = state.population.where(lives, _founders(state.samples, env, chance))
+    loss = state.loss.where(lives, env.loss(population, state.samples.many))
     return replace(state, population=population, loss=loss, islands=islands)

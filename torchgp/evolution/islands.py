@@ -14,8 +14,6 @@ MERIT_PER_NAT = 0.03
 #: They take turns at these, from one start to the next. The first island always has the whole.
 SIZE_SHARES = (0.32, 0.45, 0.62, 0.27, 0.38, 0.52, 0.8)
 LEAST_CAP = 15
-#: Where more than this share of the variance stays unexplained, accuracy is scarcer than brevity.
-NOISY = 3e-3
 
 
 @dataclass(frozen=True)
@@ -33,12 +31,14 @@ class Islands:
         zeros = torch.zeros(env.islands, dtype=torch.long, device=env.device)
         return cls(zeros, zeros, zeros.double() + torch.inf, zeros, zeros + env.settings.max_size)
 
-    def advance(self, merit: Tensor, unexplained: float, env: Environment) -> "Islands":
-        """One generation on. Those whose age is back at zero must be founded again."""
+    def advance(self, merit: Tensor, noisy: bool, env: Environment) -> "Islands":
+        """One generation on. Those whose age is back at zero must be founded again.
+
+        On `noisy` data accuracy is scarcer than brevity, so islands live longer and have no caps.
+        """
         gained = merit < self.record - GAIN
         stall = (self.stall + 1) * ~gained
         number = torch.arange(env.islands, device=env.device)
-        noisy = unexplained > NOISY
         lives = (stall < env.settings.restart_after * (1 + 2 * noisy)) | (number == merit.argmin())
         starts, most = self.starts + ~lives, env.settings.max_size
         turn = (number - 1 + starts * max(env.islands - 1, 1)) % len(SIZE_SHARES)

@@ -1,12 +1,13 @@
 """Shortens the description of a few formulas: prunes them, rounds their constants, tidies them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from torchgp.engine.codes import CONSTANT, FIXED, POW
 from torchgp.engine.data import Data
@@ -44,6 +45,18 @@ class Polisher:
     floor: float  # losses below it count as equal
     constant_nats: float  # of a constant that is not round
     tidier: Tidier
+    caution: Callable[[Population], Tensor | float]  # the factor on each program's loss
+
+    def tidy(self, formula: Expression, spell_numbers: bool = False) -> Expression:
+        """With like terms merged, if the limits allow that."""
+        tidy, grammar = self.tidier.tidy(formula, 0, spell_numbers), self.env.grammar
+        return (
+            tidy if tidy.size <= grammar.max_size and tidy.depth <= grammar.max_depth else formula
+        )
+
+    def spelt(self, formula: Expression) -> Expression:
+        """With fractions and multiples of pi written out, if it is tidy otherwise."""
+        return self.tidy(formula, True) if self.tidy(formula).size <= formula.size else formula
 
     def programs(self, formulas: Sequence[Expression], loose: bool = False) -> Population:
         """Round constants are fixed; or, if `loose`, only the round exponents."""
@@ -64,9 +77,8 @@ class Polisher:
         programs, loss = levenberg_marquardt(
             programs, self.data, env.backend, iterations, damping=1e-8
         )
-        nats = env.description(
-            programs, loss.clamp(min=self.floor), len(self.data), self.constant_nats
-        )
+        level = loss.clamp(min=self.floor) * self.caution(programs)
+        nats = env.description(programs, level, len(self.data), self.constant_nats)
         nats = nats.where(env.grammar.within_limits(programs), torch.inf)
         spelling = programs.constants[programs.codes == FIXED].tolist()
         extra = torch.zeros_like(programs.constants)
@@ -84,7 +96,7 @@ class Polisher:
 
     def rounded(self, candidates: Sequence[Candidate], thorough: bool) -> list[Candidate]:
         """Each with its constants rounded. Unless `thorough`, all that can be, or none."""
-        if self.env.settings.refine_iterations == 0:
+        if self.env.settings.refine_iterations == 0 or not candidates:
             return list(candidates)
         programs = self.programs([each.formula for each in candidates])
         grams = self.env.backend.gram(link(programs, programs.codes == CONSTANT), self.data)
@@ -119,7 +131,7 @@ class Polisher:
 
     def prunings(self, programs: Population) -> Population:
         """Each program with one operator replaced by an argument of the same size, or by its mean."""
-        env, some = self.env, self._screening
+        env, some = self.env, self.data.thinned(SCREENING_ROWS)
         owner, node = (
             ((programs.parents != programs.positions) | (programs.arities > 0)).nonzero().unbind(1)
         )
@@ -131,16 +143,8 @@ class Polisher:
         hoisted = splice(programs, parent, child)[real & (parent != node)]
         return simplify(Population.stack([flattened, hoisted]), env.grammar, env.backend)
 
-    @property
-    def _screening(self) -> Data:
-        data, rows = self.data, slice(None, None, math.ceil(len(self.data) / SCREENING_ROWS))
-        assert data.y is not None
-        return Data(
-            data.X[rows], data.y[rows], None if data.weights is None else data.weights[rows]
-        )
-
     def pruned(self, candidate: Candidate) -> list[Candidate]:
-        env, some = self.env, self._screening
+        env, some = self.env, self.data.thinned(SCREENING_ROWS)
         if not candidate.formula.used_columns or candidate.formula.size == 1:
             return []
         programs = self.prunings(self.programs([candidate.formula], loose=True))

@@ -1,74 +1,124 @@
 """Few rows first: the nested samples on which children are refined, ranked and confirmed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE
 from torchgp.engine.data import Data
 from torchgp.engine.population import Population
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.stocking import COMBINED_VARIABLES, Core, cores
 from torchgp.problems.relevance import Relevance
-from torchgp.problems.sampling import Rows, draw
+from torchgp.problems.sampling import draw, spread
+from torchgp.problems.vicinity import Vicinity
 
 REFERENCE_ROWS = 1 << 14  # the archive is scored on all rows, up to this many
 RANKING_FACTOR = 4  # children are ranked on this many times the rows that first refine them
 RELEVANCE_ROWS = 2048
+RANKING_POINTS = 128  # of the vicinity
 #: Samples double for each factor of NOISE_STEP by which the best loss, as a share of the target's
 #: variance, stays above QUIET; up to MOST_DOUBLINGS, and once every RAMP generations at most.
 QUIET, NOISE_STEP, MOST_DOUBLINGS, RAMP = 2e-5, 30.0, 3, 4
 SINGLE_ABOVE = 1e-5  # of that share, float32 is precise enough
+#: A formula that blows up near the data counts as this many nats longer and, on noisy data, as
+#: this much less accurate.
+WILD_NATS, WILD_LOSS = 4.0, 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The rows that the archive is scored on: all of them, unless the table is large."""
+
+    data: Data
+    vicinity: Vicinity
+
+    @classmethod
+    def first(cls, env: Environment, chance: Chance) -> "Reference":
+        data = spread(len(env.table), REFERENCE_ROWS, chance.generator).of(env.table)
+        return cls(data, Vicinity.of(data, chance.generator))
+
+    def audited(self, leader: Population, env: Environment, chance: Chance) -> "Reference":
+        """Rows drawn anew from the whole table, with extra odds for those that `leader` gets wrong."""
+
+        def errors() -> Iterator[Tensor]:
+            for rows in env.table.pieces():
+                env.check()
+                yield (rows.target.to(env.device) - env.values(leader, rows)[0]).abs()
+
+        # A row where it is undefined is as wrong as a row can be.
+        size = env.problem.variance**0.5
+        mean = torch.stack([each.nan_to_num(size, size).sum() for each in errors()]).sum() / len(
+            env.table
+        )
+        rows = draw(
+            (each.nan_to_num(size, size) for each in errors()),
+            mean,
+            REFERENCE_ROWS,
+            chance.generator,
+        )
+        return Reference(rows.of(env.table), self.vicinity)
+
+    @cached_property
+    def relevance(self) -> Relevance:
+        return Relevance(self.data.thinned(RELEVANCE_ROWS).X)
+
+    def caution(
+        self, programs: Population, unexplained: float, env: Environment, thorough: bool
+    ) -> Tensor:
+        """(programs,): the factor on each loss for how the formula behaves between the rows."""
+        vicinity, rows = self.vicinity if thorough else self._ranking_vicinity, len(self.data)
+        wild, erratic = vicinity.faults(programs, env.backend)
+        factor = (1 + WILD_LOSS * min(unexplained / env.noisy, 1) ** 2) * 2.718 ** (
+            2 * WILD_NATS / rows
+        )
+        saturated = (programs.codes == CONSTANT).sum(1) >= max(rows, 2)
+        return (1 + (factor - 1) * wild.double()).masked_fill(erratic | saturated, torch.inf)
+
+    @cached_property
+    def _ranking_vicinity(self) -> Vicinity:
+        return self.vicinity.first(RANKING_POINTS)
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
     few: Data  # guides and first refines every child
     many: Data  # refines the promising further, and ranks all
-    reference: Data  # scores the archive
+    reference: Reference
     relevance: Tensor  # (variables,): the odds of each being drawn
     cores: list[Core]  # the enumerated libraries, on `few`
-    signals: Relevance | None
-
-
-def reference_rows(env: Environment, chance: Chance) -> Data:
-    if len(env.table) <= REFERENCE_ROWS:
-        return Rows(torch.arange(len(env.table), device=env.device), None).of(env.table)
-    index = chance.below(len(env.table), REFERENCE_ROWS)
-    return Rows(index, None).of(env.table)
 
 
 def resample(
-    env: Environment,
-    reference: Data,
+    reference: Reference,
     leader: Population,
+    unexplained: float,
     generation: int,
+    env: Environment,
     chance: Chance,
-    before: Samples | None,
 ) -> Samples:
     """New samples of `reference`, with extra odds for the rows that `leader` gets wrong."""
-    assert reference.y is not None
-    settings, problem = env.settings, env.problem
-    residual = reference.y - env.values(leader, reference)[0]
-    hardness = residual.abs() / residual.abs().max().clamp(min=1e-300)
-    unexplained = float(env.loss(leader, reference)) / max(problem.variance, problem.least_loss)
+    settings, problem, data = env.settings, env.problem, reference.data
     doublings = sum(unexplained > QUIET * NOISE_STEP**k for k in range(MOST_DOUBLINGS))
-    count = settings.sample_rows << min(doublings, generation // RAMP)
+    count = env.sample_rows << min(doublings, generation // RAMP)
     single = generation > 0 and unexplained > SINGLE_ABOVE and problem.suits_float32
     dtype = torch.float32 if single else torch.float64
+    residual = data.target - env.values(leader, data)[0]
 
-    total = len(reference)
-    many = draw(total, RANKING_FACTOR * count, chance.generator, hardness)
-    few = draw(total, count, chance.generator, hardness).of(reference, dtype)
+    def sample(rows: int) -> Data:
+        if rows >= len(data):
+            return Data(data.X, data.y, data.weights, dtype=dtype)
+        return draw([residual.abs()], residual.abs().mean(), rows, chance.generator).of(data, dtype)
 
-    relevance, signals = torch.ones(len(problem.variables), device=env.device), None
+    relevance = torch.ones(len(problem.variables), device=env.device)
     if len(relevance) > COMBINED_VARIABLES:
-        rows = slice(None, None, max(total // RELEVANCE_ROWS, 1))
-        signals = before.signals if before and before.signals else Relevance(reference.X[rows])
-        relevance = signals.to(torch.stack([reference.y[rows], residual[rows]]))
-        used = leader.codes[leader.is_variable] - 128
-        relevance[used] = relevance.max()
-    guided = settings.guided_sites > 0 and env.grammar.has("add", "mul")
-    enumerated = cores(relevance, leader, few, env, chance) if guided else []
-    return Samples(few, many.of(reference, dtype), reference, relevance, enumerated, signals)
+        targets = Data(torch.stack([data.target, residual], 1)).thinned(RELEVANCE_ROWS).X.T
+        relevance = reference.relevance.to(targets)
+        relevance[leader.codes[leader.is_variable] - FIRST_VARIABLE] = relevance.max()
+    few, guided = sample(count), settings.guided_sites > 0 and env.grammar.has("add", "mul")
+    enumerated = cores(relevance, leader, unexplained, few, env, chance) if guided else []
+    return Samples(few, sample(RANKING_FACTOR * count), reference, relevance, enumerated)

@@ -9,7 +9,7 @@ import torch
 from torchgp.engine.threads import threads
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.finish import finish
-from torchgp.evolution.generation import start, step
+from torchgp.evolution.generation import audit, start, step
 from torchgp.evolution.state import State
 from torchgp.fitting.exactness import exact_fit
 from torchgp.language.front import Result
@@ -61,7 +61,8 @@ class Search:
                 with threads(self.settings.n_jobs), torch.inference_mode():
                     self._check()
                     state = step(self.state, self._env)
-                    self.stop_reason = self._reason_to_stop(state)
+                    state, exact = self._verified(state)
+                    self.stop_reason = "exact" if exact else self._reason_to_stop(state)
             except _Stop as stop:
                 (self.stop_reason,) = stop.args
                 return
@@ -93,13 +94,20 @@ class Search:
         if limit is not None and self.elapsed > limit - min(self._reserve, limit / 2):
             raise _Stop("max_time")
 
+    def _verified(self, state: State) -> tuple[State, bool]:
+        """Whether the leader fits every row exactly. Rows that it misses join the reference."""
+        env, reference = self._env, state.samples.reference.data
+        if state.generation > 1 and not state.best_loss < self.state.best_loss:
+            return state, False
+        exact = exact_fit(state.archive.leader, env.problem, reference, env.backend)
+        if exact is None or len(reference) == len(env.table):
+            return state, exact is not None
+        state = audit(state, exact.program, env)
+        reference = state.samples.reference.data
+        return state, exact_fit(exact.program, env.problem, reference, env.backend) is not None
+
     def _reason_to_stop(self, state: State) -> str | None:
-        settings, env = self.settings, self._env
-        improved = state.generation == 1 or state.best_loss < self.state.best_loss
-        if improved and exact_fit(
-            state.archive.leader, env.problem, state.samples.reference, env.backend
-        ):
-            return "exact"
+        settings = self.settings
         relative = settings.stop_relative_loss
         thresholds = (
             settings.stop_loss,

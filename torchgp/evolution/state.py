@@ -36,6 +36,11 @@ class State:
     def best_loss(self) -> float:
         return float(self.archive.loss.min())
 
+    @property
+    def unexplained(self) -> float:
+        """The best loss, as a share of the target's variance."""
+        return self.best_loss / max(self.problem.variance, self.problem.least_loss)
+
     @cached_property
     def front(self) -> tuple[Member, ...]:
         """The best formula of each size so far, as yet unpolished; on a sample if the table is huge."""

@@ -30,7 +30,6 @@ def exact_fit(
     program: Population, problem: Regression, reference: Data, backend: Backend
 ) -> Exact | None:
     """The polished `program`, if on `reference` rounding explains all of its residuals."""
-    assert reference.y is not None
     constants = int((program.codes == CONSTANT).sum())
     if int(program.sizes) > 1 and ROWS_PER_CONSTANT * constants > len(reference):
         return None
@@ -40,11 +39,11 @@ def exact_fit(
     tolerance = problem.tolerance(program, reference, backend)
     some = slice(None, None, max(len(reference) // POLISH_ROWS, 1))
     unit = float(tolerance.median())
-    data = Data(reference.X[some], reference.y[some], (unit / tolerance[some]).square())
+    data = Data(reference.X[some], reference.target[some], (unit / tolerance[some]).square())
     program, _ = levenberg_marquardt(
         program, data, backend, POLISH_ITERATIONS, damping=1e-9, tolerance=1e-3
     )
-    if not explained(reference.y - backend.values(link(program), reference)[0], tolerance):
+    if not explained(reference.target - backend.values(link(program), reference)[0], tolerance):
         return None
     return Exact(program, data, unit**2 * len(data) / float(data.total_weight))
 

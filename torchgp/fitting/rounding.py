@@ -42,8 +42,7 @@ def roundings(values: Floats, gram: Floats, noise: float, most_nats: float) -> I
 
 @cache
 def _table() -> tuple[Floats, Floats]:
-    ratios = numbers.ratios()
-    return np.array(list(ratios)), np.array([ratio.nats for ratio in ratios.values()])
+    return np.array(list(numbers.named())), np.array(list(numbers.named().values()))
 
 
 def _best(value: float, error: float, most_nats: float) -> tuple[float, float]:

@@ -34,8 +34,7 @@ class Regression:
         if y is None:
             raise DataError("a regression needs a target y")
         data = checked_data(X, y, weights)
-        assert data.y is not None
-        self.X, self.y, self.weights = data.X, data.y, data.weights
+        self.X, self.y, self.weights = data.X, data.target, data.weights
         if variables is None and all(isinstance(name, str) for name in getattr(X, "columns", [0])):
             variables = list(X.columns)
         count = self.X.shape[1]
@@ -58,11 +57,14 @@ class Regression:
 
     def _average(self, centre: float, power: int) -> float:
         total = 0.0
-        for start in range(0, len(self), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            terms = (self.y[rows].double() - centre) ** power
-            total += float((terms if self.weights is None else terms * self.weights[rows]).sum())
+        for rows in self.data(self.X.device).pieces():
+            terms = (rows.target.double() - centre) ** power
+            total += float((terms if rows.weights is None else terms * rows.weights).sum())
         return total / len(self)
+
+    @cached_property
+    def positive_columns(self) -> frozenset[int]:
+        return frozenset((self.X.amin(0) >= 0).nonzero()[:, 0].tolist())
 
     @cached_property
     def mean(self) -> float:
@@ -102,10 +104,9 @@ class Regression:
 
     def tolerance(self, program: Trees, data: Data, backend: Backend) -> Tensor:
         """(rows,): the residuals that the rounding of `data` explains, for one program."""
-        assert data.y is not None
         linked, X = link(program), data.X.to(data.device, torch.float64)
         values = backend.values(linked, Data(X))[0]
-        total = self._target_error(data.y.to(data.device))
+        total = self._target_error(data.target.to(data.device))
         for column in program.expressions()[0].used_columns:
             nudged = X.clone()
             nudged[:, column] += Rounding.of(self.X[:, column]).error(X[:, column])

@@ -1,5 +1,6 @@
 """A few rows that stand for many."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -14,12 +15,11 @@ class Rows(NamedTuple):
     """Rows of a table, each with the weight that keeps an average over them unbiased."""
 
     index: Tensor  # (rows,)
-    weights: Tensor | None  # (rows,)
+    weights: Tensor | None = None  # (rows,)
 
     def of(self, table: Data, dtype: torch.dtype = torch.float64) -> Data:
-        assert table.y is not None
         index = self.index.to(table.X.device)
-        X, y = (each[index].to(table.device, torch.float64) for each in (table.X, table.y))
+        X, y = (each[index].to(table.device, torch.float64) for each in (table.X, table.target))
         weights = self.weights
         if table.weights is not None:
             own = table.weights[index].to(table.device)
@@ -27,17 +27,35 @@ class Rows(NamedTuple):
         return Data(X, y, None if weights is None else weights / weights.mean(), dtype=dtype)
 
 
-def draw(total: int, count: int, rng: Generator, hardness: Tensor | None = None) -> Rows:
-    """`count` different rows of `total`, some of them with odds in proportion to `hardness`."""
+def spread(total: int, count: int, rng: Generator) -> Rows:
+    """One row at random from each of `count` equal stretches, in random order."""
     if count >= total:
-        return Rows(torch.arange(total, device=rng.device), None)
-    noise = torch.rand(total, generator=rng, device=rng.device)
-    if hardness is None:
-        return Rows(noise.topk(count, largest=False).indices, None)
-    hardness = hardness.float().nan_to_num(0.0, 0.0)
-    odds = HARD_SHARE - 1 + hardness / hardness.mean().clamp(min=1e-30)
+        return Rows(torch.arange(total, device=rng.device))
+    stretch = torch.randperm(count, generator=rng, device=rng.device)
+    first, last = stretch * total // count, (stretch + 1) * total // count
+    return Rows(
+        first + torch.randint(2**62, (count,), generator=rng, device=rng.device) % (last - first)
+    )
+
+
+def draw(errors: Iterable[Tensor], mean_error: Tensor, count: int, rng: Generator) -> Rows:
+    """`count` different rows, some of them with odds in proportion to their error.
+
+    `errors` gives every row's in turn, a block at a time; there are more than `count` in all.
+    """
+    kept = torch.empty(3, 0, dtype=torch.float64, device=rng.device)
+    for block in _priorities(errors, mean_error, rng):
+        kept = torch.cat([kept, block], 1)
+        kept = kept[:, kept[0].topk(min(count + 1, kept.shape[1])).indices]
     # Priority sampling: a row is taken with a chance of its odds over the first priority left out.
-    priorities, index = (odds / noise).topk(count + 1)
-    chance = (odds[index[:-1]] / priorities[-1]).clamp(max=1)
-    shuffle = torch.randperm(count, generator=rng, device=rng.device)
-    return Rows(index[shuffle], 1 / chance[shuffle].double())
+    _, odds, index = kept[:, torch.randperm(count, generator=rng, device=rng.device)]
+    return Rows(index.long(), (kept[0, -1] / odds).clamp(min=1))
+
+
+def _priorities(errors: Iterable[Tensor], mean_error: Tensor, rng: Generator) -> Iterator[Tensor]:
+    first = 0
+    for error in errors:
+        odds = HARD_SHARE - 1 + (error / mean_error).nan_to_num(0.0, 0.0)
+        noise = 1 - torch.rand(len(error), generator=rng, device=rng.device, dtype=odds.dtype)
+        index = torch.arange(first, first := first + len(error), device=rng.device)
+        yield torch.stack([odds / noise, odds, index])

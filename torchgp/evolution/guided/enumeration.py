@@ -9,6 +9,7 @@ from torchgp.engine.codes import FIXED
 from torchgp.engine.editing import substitute
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
+from torchgp.evolution.guided.library import irreducible
 from torchgp.evolution.guided.products import power_product
 from torchgp.rewriting.simplify import merge_constants
 
@@ -34,7 +35,10 @@ def small_expressions(
     )
     shifted = _cheapest(grammar, ["1 + a", "1 - a"], count, Population.stack([monomials, shapes]))
     binomials = Population.stack([shifted, pairs])
-    atoms = Population.stack([shapes, _cheapest(grammar, inverse, count // 8, binomials)])
+    squares = _cheapest(
+        grammar, [grammar.spelling("a**2", "a**2.0") or "a"], count // 8, irreducible(shapes)
+    )
+    atoms = Population.stack([shapes, squares, _cheapest(grammar, inverse, count // 8, binomials)])
     mixed = _cheapest(grammar, ["a*b"], count // 2, monomials, atoms[atoms.sizes <= 5])
     return Population.stack([monomials, atoms, mixed]), Population.stack([shapes, binomials])
 

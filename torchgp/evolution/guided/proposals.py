@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.codes import PAD
+from torchgp.engine.chains import chains
+from torchgp.engine.codes import DIV, MUL, PAD
 from torchgp.engine.data import Data
-from torchgp.engine.editing import splice, substitute
+from torchgp.engine.editing import apply, splice, substitute, subtree
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.evolution.chance import Chance
@@ -23,6 +24,7 @@ BEAM = 2
 #: and drops the entries that later ones made needless.
 SUM_STEPS, LONG_SUM_STEPS, PRODUCT_STEPS = (1, 2, 3, 5), (1, 2, 4, 9), (1, 2, 3)
 SMALL_LIBRARY = 700
+GUESSED_FACTORS = 100
 ROOT_SHARE = 0.25  # of sites
 RELATIVE_SHARE = 0.4  # of sites, where rows with a small target count for more
 SIGNIFICANCE = 6.0  # a step must lower the squared residual by this many rows' worth
@@ -67,12 +69,27 @@ class Guide:
         grafts = substitute(self._forms(table)[move[site]], [sites.old[site], new, sign])
         return splice(parents[site], node[site], grafts), site
 
+    def guessed_factors(self, known: Population, parents: Population) -> Population:
+        """`known` times or over a factor of each parent, or else a cheap one from the library."""
+        chance, count, chain = self.chance, len(parents), chains(parents)
+        operands = (
+            ((chain.above == MUL) | (chain.above == DIV)) & ~chain.inside & ~parents.is_constant
+        )
+        node = chance.among(operands * (1.0 + 2 * (parents.arities > 0)))
+        own = chance.happens(0.6, count) & operands.any(1) | (len(self.factors) == 0)
+        cheap = (min(len(self.factors), GUESSED_FACTORS) ** chance.uniform(count)).long() - 1
+        guess = subtree(parents, node)
+        guess = guess.where(own, self.factors.trees[cheap]) if len(self.factors) else guess
+        divides = chain.inverted.gather(1, node[:, None])[:, 0].where(
+            own, chance.happens(0.6, count)
+        )
+        return apply(torch.where(divides, DIV, MUL), known, guess)
+
     def _forms(self, table: tuple[Move, ...]) -> Population:
         return self.grammar.forms([each.form for each in table])
 
     def _emphasis(self, count: int) -> Tensor:
-        assert self.data.y is not None
-        size = self.data.y.abs()
+        size = self.data.target.abs()
         size = size + 0.05 * size.median() + 1e-12 * size.max() + 1e-300
         power = (
             self.chance.happens(RELATIVE_SHARE, count, 1) * (1 + self.chance.below(2, count, 1)) / 2

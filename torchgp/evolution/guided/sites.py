@@ -121,8 +121,7 @@ def pose(
     programs = link(probed, tuned)
     jacobian = backend.jacobian(programs, data).double()
     slot = programs.slots.gather(1, node[:, None] + 1)[..., None].expand(-1, -1, len(data))
-    assert data.y is not None
-    residual, derivative = data.y - jacobian[:, 0], jacobian.gather(1, slot)[:, 0]
+    residual, derivative = data.target - jacobian[:, 0], jacobian.gather(1, slot)[:, 0]
 
     lever = derivative * value.where(join == MULTIPLY, 1.0)  # of the program by view(b)
     present = value.where(join == REPLACE, (join == MULTIPLY).double())

@@ -37,7 +37,12 @@ class Core:
 
 
 def cores(
-    relevance: Tensor, leader: Population, data: Data, env: Environment, chance: Chance
+    relevance: Tensor,
+    leader: Population,
+    unexplained: float,
+    data: Data,
+    env: Environment,
+    chance: Chance,
 ) -> list[Core]:
     """A core of the most relevant variables and, if `leader` shows one, of a reduction of them."""
     grammar = env.grammar
@@ -62,8 +67,12 @@ def cores(
     used = (leader.codes[leader.is_variable].unique() - FIRST_VARIABLE).tolist()
     if env.settings.symmetries and len(used) <= COMBINED_VARIABLES:
         X = data.X[:SYMMETRY_ROWS]
+        # Derivatives are less accurate than values, by about this much.
+        tolerance = min(
+            max(unexplained ** (1 / 3) * (0.7 + 2 * float(chance.uniform(1))), 0.02), 0.3
+        )
         if reduction := reduce_variables(
-            lambda rows: env.values(leader, Data(rows))[0], X, used, grammar
+            lambda rows: env.values(leader, Data(rows))[0], X, used, tolerance, grammar
         ):
             factor, arguments = reduction
             odds = relevance.new_ones(len(arguments))

@@ -16,7 +16,6 @@ from torchgp.engine.population import Population
 from torchgp.evolution.guided.products import power_product
 
 _STEP = 1e-5  # of a central difference, relative to the variable's spread
-TOLERANCE = 0.06  # how far a relation between derivatives may be off on the median row
 #: Ways to combine a and b: the form, and the power of b in a product or else its sign in a sum.
 _PRODUCTS = (("a*b", 1.0), ("a/b", -1.0), ("a*b**2", 2.0), ("a/b**2", -2.0))
 _SUMS = (("a + b", 1.0), ("a - b", -1.0))
@@ -30,9 +29,16 @@ class Reduction(NamedTuple):
 
 
 def reduce_variables(
-    model: Callable[[Tensor], Tensor], X: Tensor, columns: list[int], grammar: Grammar
+    model: Callable[[Tensor], Tensor],
+    X: Tensor,
+    columns: list[int],
+    tolerance: float,
+    grammar: Grammar,
 ) -> Reduction | None:
-    """`model` maps rows to values and uses `columns`. None if that shows nothing to reduce."""
+    """`model` maps rows to values and uses `columns`. None if that shows nothing to reduce.
+
+    A relation between derivatives may be off by `tolerance` on the median row.
+    """
     steps = torch.zeros_like(X[: len(columns)]) if len(X) >= len(columns) > 0 else None
     if steps is None or not grammar.has("div"):
         return None
@@ -55,7 +61,7 @@ def reduce_variables(
         slope = torch.stack(slopes)
         elasticity = slope * torch.stack(values)
         error, power = _constancy(elasticity)
-        if error.min() < TOLERANCE / 2:
+        if error.min() < tolerance / 2:
             take_out(place := int(error.argmin()), power[place])
             continue
         # The relation between a's derivative and b's for each form: (forms, a, b).
@@ -65,7 +71,7 @@ def reduce_variables(
         total = (mismatch / slope).abs().nanmedian(3).values
         misfit = torch.cat([product / _spread(elasticity).clamp(max=1), total])
         misfit = (misfit + torch.eye(len(trees), device=X.device)).nan_to_num(1.0)
-        if not misfit.min() < TOLERANCE:
+        if not misfit.min() < tolerance:
             break
         form, pair = divmod(int(misfit.argmin()), len(trees) ** 2)
         (a, b), (text, sign) = divmod(pair, len(trees)), (_PRODUCTS + _SUMS)[form]

@@ -112,6 +112,8 @@ def call(name: str, *arguments: Sum) -> Sum:
     offset = dict(s).get((), 0.0)
     if name == "pow" and (exponent := values[1]) is not None:
         return power(s, exponent)
+    if name == "pow" and (base := values[0]) is not None and base > 0:
+        return call("exp", scale(arguments[1], math.log(base)))
     if name == "abs" and _is_positive((BRACKET, s)):
         return s
     if name == "exp" and 0 < abs(offset) < _LARGEST_EXPONENTIAL:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 _DECIMAL_NATS, _DIGIT_NATS = 4.0, math.log(10)
 _MOST_DIGITS = 10
+#: exp(k*x) is written as a power of one of these bases, where k is its logarithm.
+BASES = {math.log(base): base for base in (2.0, 10.0)}
+_BASE_NATS = 3.5
 
 
 class Ratio(NamedTuple):
@@ -38,6 +41,12 @@ def ratios() -> dict[float, Ratio]:
     return dict(sorted((each.value, each) for each in [Ratio(0, 1, 0), *every]))
 
 
+@cache
+def named() -> dict[float, float]:
+    """The nats of each positive number that has a short name."""
+    return {value: r.nats for value, r in ratios().items()} | dict.fromkeys(BASES, _BASE_NATS)
+
+
 def decimals(value: float) -> list[float]:
     """`value` to one significant digit, to two, and so on."""
     return [float(f"{value:.{digits}e}") for digits in range(_MOST_DIGITS)]
@@ -49,4 +58,4 @@ def nats(value: float) -> float:
     digits = len(f"{abs(value):.14e}".split("e")[0].replace(".", "").rstrip("0"))
     is_decimal = digits <= _MOST_DIGITS and float(f"{value:.14e}") == value
     length = _DECIMAL_NATS + _DIGIT_NATS * digits if is_decimal else math.inf
-    return min(length, ratio.nats) if (ratio := ratios().get(abs(value))) else length
+    return min(length, named().get(abs(value), math.inf))

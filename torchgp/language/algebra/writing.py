@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from torchgp.language.algebra.normal import BRACKET, CALL, Atom, Monomial, Sum
-from torchgp.language.algebra.numbers import ratios
+from torchgp.language.algebra.numbers import BASES, ratios
 from torchgp.language.nodes import Node, Variable
 from torchgp.language.operators import OPERATORS
 
@@ -76,6 +76,10 @@ class Writer:
     def _atom(self, atom: Atom) -> Nodes:
         if atom[0] == BRACKET:
             return self.sum(atom[1])
+        if atom[:2] == (CALL, "exp") and "pow" in self.operators:
+            sizes = {abs(c) for _, c in atom[2]}
+            if (size := sizes.pop()) in BASES and not sizes:
+                return (BASES[size], *self.sum(tuple((m, c / size) for m, c in atom[2])), _POW)
         if atom[0] == CALL:
             return (*(node for each in atom[2:] for node in self.sum(each)), OPERATORS[atom[1]])
         return (Variable(atom[1]),)
