@@ -1,3 +1,6 @@
+import os
+from importlib.util import find_spec
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -13,10 +16,22 @@ settings.register_profile(
 settings.load_profile("quick")
 
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+INTERPRETED = find_spec("triton") is not None and not torch.cuda.is_available()
+if INTERPRETED:
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(
-    params=[("numba", "cpu"), ("torch", "cpu"), pytest.param(("torch", "cuda"), marks=NO_CUDA)],
+    params=[
+        ("numba", "cpu"),
+        ("torch", "cpu"),
+        pytest.param(
+            ("triton", "cpu"),
+            marks=pytest.mark.skipif(not INTERPRETED, reason="needs Triton's interpreter"),
+        ),
+        pytest.param(("torch", "cuda"), marks=NO_CUDA),
+        pytest.param(("triton", "cuda"), marks=NO_CUDA),
+    ],
     ids="-".join,
     scope="session",
 )

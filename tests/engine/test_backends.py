@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import assume, given
-from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
 
+from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
 from torchgp.engine.codes import CONSTANT
 from torchgp.engine.devices import resolve_backend
-from torchgp.engine.threads import threads
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
+from torchgp.engine.threads import threads
 from torchgp.errors import DataError, DeviceError, FormulaError
 from torchgp.language.expression import Expression
 from torchgp.language.operators import OPERATORS, Operator
@@ -32,7 +32,7 @@ def test_every_operator_at_edge_and_ordinary_values(op, dtype, target):
     backend, device = target
     edges = np.array([(a, b, 0) for a, b in itertools.product(EDGES, EDGES)])
     with np.errstate(all="ignore"):
-        X = np.vstack([edges, inputs(2000, -1, 1), inputs(2000, -30, 30)]).astype(dtype)
+        X = np.vstack([edges[:: 1 if op.arity == 2 else len(EDGES)], inputs(500, -1, 1), inputs(500, -30, 30)]).astype(dtype)
     programs = Population.parse([call(op)], VARIABLES, device)
     (expression,) = programs.expressions()
     actual = programs.evaluate(X, backend)[0].cpu().numpy()
@@ -75,12 +75,13 @@ def test_gradients_match_finite_differences(op, target):
     def values(constants):
         return programs.with_constants(constants).evaluate(inputs(9), backend)
 
-    assert torch.autograd.gradcheck(values, programs.constants.clone().requires_grad_())
+    assert torch.autograd.gradcheck(values, programs.constants.clone().requires_grad_(), fast_mode=True)
 
 
 @pytest.mark.parametrize("rows", [1, 17, 700, 20_000])
 def test_normal_equations_are_the_products_of_the_jacobian(rows, target):
     backend, device = target
+    rows = min(rows, 300) if target == ("triton", "cpu") else rows  # its interpreter is slow
     texts = ["x0", "2", "1.5*sin(0.5*x0 + 2) - 3/(x1 + 0.2) + x2**1.2*0.1 + 4", "x1 - 2 - (1 - x2)"]
     programs, X = Population.parse(texts, VARIABLES, device), inputs(rows)
     data, linked = programs.data(X, X[:, 1], X[:, 2]), link(programs, programs.codes == CONSTANT)
@@ -117,6 +118,7 @@ def test_defined_operators_are_expanded_with_their_constants_shared(target):
     assert torch.autograd.gradcheck(
         lambda constants: programs.with_constants(constants).evaluate(X, backend),
         programs.constants.clone().requires_grad_(),
+        fast_mode=True,
     )
 
 

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 import torch
-from oracle import evaluate, inputs
 
+from oracle import evaluate, inputs
 from torchgp import DataError, Expression, Regression, Search, Settings
 from torchgp.evolution import search as driver
 from torchgp.language.operators import Operator
@@ -45,6 +45,8 @@ def test_a_law_is_found_and_written_plainly(law):
 
 def test_every_back_end_finds_a_law(target):
     backend, device = target
+    if target == ("triton", "cpu"):
+        pytest.skip("Triton's interpreter is too slow for a search")
     result = run(X, 3 * X[:, 0] / X[:, 1], backend=backend, device=device)
     assert str(result.best.expression) == "3*x0/x1"
 

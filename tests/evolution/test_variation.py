@@ -2,8 +2,8 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import evaluate, inputs
 
+from oracle import evaluate, inputs
 from torchgp.evolution.breeding import Brood, groom, guided_children
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
@@ -33,6 +33,12 @@ SETTINGS = st.builds(
 
 def environment(chosen):
     return Environment(Regression(X, X[:, 0] * X[:, 1] + X[:, 2] ** 2), chosen, chosen.seed)
+
+
+def groomed(brood, env):
+    brood, _, fits = groom(brood, start(env), env)
+    assert_well_formed(brood.programs)
+    return brood.programs[fits]
 
 
 def assert_well_formed(programs):
@@ -65,7 +71,7 @@ def test_every_variation_gives_well_formed_trees_within_the_limits(name, chosen)
         broods = [MUTATIONS[name][0](parents, variation)]
     for children in broods:
         assert_well_formed(children)
-        assert_allowed(groom(Brood(children, children.sizes * 0), env).programs, chosen)
+        assert_allowed(groomed(Brood(children, children.sizes * 0), env), chosen)
 
 
 @settings(max_examples=30)
@@ -74,7 +80,7 @@ def test_guided_children_are_well_formed_and_within_the_limits(chosen):
     env = environment(chosen)
     for brood in guided_children(start(env), env, Chance(CPU, chosen.seed)):
         assert_well_formed(brood.programs)
-        assert_allowed(groom(brood, env).programs, chosen)
+        assert_allowed(groomed(brood, env), chosen)
 
 
 def test_full_grow_and_ramped_trees_have_their_shapes():

@@ -3,8 +3,8 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import VARIABLES, formulas, inputs
 
+from oracle import VARIABLES, formulas, inputs
 from torchgp.engine.population import Population
 from torchgp.errors import SettingsError
 from torchgp.fitting.refinement import refine

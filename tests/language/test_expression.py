@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
 
+from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
 from torchgp.errors import FormulaError
 from torchgp.language.algebra.tidy import Tidier
 from torchgp.language.expression import Expression

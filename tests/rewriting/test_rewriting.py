@@ -3,8 +3,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
 
+from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
 from torchgp.engine.codes import FIXED, Vocabulary
 from torchgp.engine.devices import resolve_backend
 from torchgp.engine.grammar import Grammar

@@ -1,6 +1,5 @@
 """Sums and products of any length, which the trees hold as nests of binary nodes."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -22,8 +21,14 @@ class Chains(NamedTuple):
     inverted: Tensor  # whether that chain subtracts the node, or divides by it
 
 
-@lru_cache(maxsize=2)
 def chains(trees: Trees) -> Chains:
+    known = vars(trees)  # kept with the trees, as their other shapes are
+    if "chains" not in known:
+        known["chains"] = _find_chains(trees)
+    return known["chains"]
+
+
+def _find_chains(trees: Trees) -> Chains:
     codes, parents = trees.codes, trees.parents
     is_sum, is_product = (codes == ADD) | (codes == SUB), (codes == MUL) | (codes == DIV)
     above = codes.gather(1, parents) * (parents != trees.positions)

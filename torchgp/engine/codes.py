@@ -6,6 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from torchgp.engine.shapes import look_up
 from torchgp.errors import FormulaError
 from torchgp.language.nodes import Node, Variable
 from torchgp.language.operators import OPERATORS, Operator
@@ -51,11 +52,6 @@ class Vocabulary:
     def arity(self, codes: Tensor) -> Tensor:
         arities = tuple(op.arity for op in self.defined)
         return look_up(_arities(arities, len(self.variables), codes.device), codes)
-
-
-def look_up(table: Tensor, index: Tensor) -> Tensor:
-    """table[index], several times faster than that on a CPU."""
-    return table.index_select(0, index.flatten()).view_as(index)
 
 
 @cache

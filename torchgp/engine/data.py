@@ -87,7 +87,7 @@ class Data:
         count = rows.stop - rows.start
         shape = (self.X.shape[1] + 2, count + -count % ROW_MULTIPLE)
         columns = torch.empty(shape, dtype=self.dtype, device=self.device)
-        columns[:-2, :count] = self.X[rows].T
+        columns[:-2, :count] = self.X[rows].to(self.device).T
         columns[-2, :count] = 0 if self.y is None else self.y[rows]
         columns[-1, :count] = 1 if self.weights is None else self.weights[rows].sqrt()
         # Padding repeats a real row with no weight, so it can make no valid program invalid.

@@ -1,26 +1,45 @@
 """Cutting and joining batches of trees. Every edit copies runs of nodes, or drops nodes."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchgp.engine.codes import FIRST_VARIABLE, PAD, look_up
+from torchgp.engine.codes import FIRST_VARIABLE, FIXED, PAD
+from torchgp.engine.shapes import fixed_room, look_up, table
 from torchgp.engine.trees import Trees
 
 T = TypeVar("T", bound=Trees)
 
 
 def _width(sizes: Tensor, bound: int) -> int:
-    """Room for trees of `sizes`: as little as possible, unless asking would stall a GPU."""
-    return max(int(sizes.max()), 1) if sizes.is_cpu and len(sizes) else bound
+    """Room for trees of `sizes`, which are known not to pass `bound`."""
+    if (room := fixed_room()) is not None:
+        return min(bound, room)
+    return max(int(sizes.max()), 1) if len(sizes) else 1
 
 
-def trimmed(trees: T) -> T:
-    """Without the padding that no tree needs."""
-    return trees.resized(_width(trees.sizes, trees.width))
+def _checked(trees: T, sizes: Tensor) -> T:
+    return trees if fixed_room() is None else invalidated(trees, sizes > trees.width)
+
+
+def invalidated(trees: T, marks: Tensor) -> T:
+    """With the trees in `marks` (programs,) replaced by NaN, which no later edit makes valid."""
+    marks, root = marks[:, None], trees.positions == 0
+    codes = trees.codes.where(~marks, FIXED * root)
+    return trees.with_nodes(
+        codes, trees.constants.masked_fill(marks, 0).masked_fill_(marks & root, torch.nan)
+    )
+
+
+def trimmed(trees: T, most: int | None = None) -> T:
+    """Without the padding that no tree needs. A tree of more than `most` nodes becomes invalid."""
+    if most is not None and trees.width > most:
+        trees = invalidated(trees, trees.sizes > most).resized(most)
+    return trees if fixed_room() else trees.resized(_width(trees.sizes, trees.width))
 
 
 def _copy_runs(sources: Sequence[T], first: Tensor, count: Tensor, bound: int) -> T:
@@ -28,16 +47,14 @@ def _copy_runs(sources: Sequence[T], first: Tensor, count: Tensor, bound: int) -
     codes = torch.cat([each.codes for each in sources], 1)
     constants = torch.cat([each.constants for each in sources], 1)
     ends = count.cumsum(1)
-    width = _width(ends[:, -1], bound)
-    begins = ends - count
+    width, begins = _width(ends[:, -1], bound), ends - count
     jumps = (first - begins).diff(dim=1, prepend=torch.zeros_like(first[:, :1]))
-    shift = codes.new_zeros(len(codes), width + 1).scatter_add_(1, begins, jumps)[:, :-1].cumsum(1)
+    shift = codes.new_zeros(len(codes), width + 1).scatter_add_(1, begins.clamp(max=width), jumps)
     positions = torch.arange(width, device=codes.device)
     used = positions < ends[:, -1:]
-    source = (shift + positions) * used
-    return sources[0].with_nodes(
-        codes.gather(1, source) * used, constants.gather(1, source).where(used, 0.0)
-    )
+    source = (shift[:, :-1].cumsum(1) + positions) * used
+    codes, constants = codes.gather(1, source) * used, constants.gather(1, source).where(used, 0.0)
+    return _checked(sources[0].with_nodes(codes, constants), ends[:, -1])
 
 
 def subtree(trees: T, node: Tensor) -> T:
@@ -54,15 +71,14 @@ def splice(trees: T, node: Tensor, new: T) -> T:
     return _copy_runs([trees, new], first, count, trees.width + new.width)
 
 
-def substitute(forms: T, arguments: Sequence[T], uses: int = 1) -> T:
-    """`forms` with variable i replaced by `arguments[i]`, which occurs at most `uses` times."""
-    hole = (forms.codes - FIRST_VARIABLE).clamp(min=0)
-    offsets = torch.tensor([forms.width, *(each.width for each in arguments)]).cumsum(0)
+def substitute(forms: T, arguments: Sequence[T]) -> T:
+    """`forms` with each variable i replaced by `arguments[i]`."""
+    hole, widths = (forms.codes - FIRST_VARIABLE).clamp(min=0), [each.width for each in arguments]
+    offsets = table(tuple(accumulate([forms.width, *widths])), forms.device, torch.long)
     sizes = torch.stack([each.sizes for each in arguments], 1)
-    first = look_up(offsets.to(forms.device), hole).where(forms.is_variable, forms.positions)
+    first = look_up(offsets, hole).where(forms.is_variable, forms.positions)
     count = sizes.gather(1, hole).where(forms.is_variable, forms.codes != PAD)
-    bound = forms.width + uses * sum(each.width for each in arguments)
-    return _copy_runs([forms, *arguments], first, count, bound)
+    return _copy_runs([forms, *arguments], first, count, forms.width * max(widths))
 
 
 def compact(like: T, codes: Tensor, constants: Tensor) -> T:
@@ -70,18 +86,17 @@ def compact(like: T, codes: Tensor, constants: Tensor) -> T:
     codes, constants = codes.flatten(1), constants.flatten(1)
     used = codes != PAD
     places = used.cumsum(1)
-    width = _width(places[:, -1], codes.shape[1])
-    places = places * used  # padding lands in a column that is cut off
-    return like.with_nodes(
-        codes.new_zeros(len(codes), width + 1).scatter_(1, places, codes)[:, 1:],
-        constants.new_zeros(len(codes), width + 1).scatter_(1, places, constants)[:, 1:],
-    )
+    sizes = places[:, -1]
+    width = _width(sizes, codes.shape[1])
+    places = (places * used).clamp_(max=width)  # padding lands in a column that is cut off
+    codes = codes.new_zeros(len(codes), width + 1).scatter_(1, places, codes)[:, 1:]
+    constants = constants.new_zeros(len(codes), width + 1).scatter_(1, places, constants)[:, 1:]
+    return _checked(like.with_nodes(codes, constants), sizes)
 
 
 def apply(code: Tensor | int, *arguments: T) -> T:
-    """The operator `code`, one for all or (programs,), over `arguments`. Empty trees add nothing."""
-    codes = torch.cat([each.codes for each in arguments], 1)
+    """The operator `code`, one for all or (programs,), over `arguments`, which may be empty."""
+    codes = pad(torch.cat([each.codes for each in arguments], 1), (0, 1))
     constants = pad(torch.cat([each.constants for each in arguments], 1), (0, 1))
-    codes = pad(codes, (0, 1))
-    codes[:, -1] = code
+    codes[:, -1] += code
     return compact(arguments[0], codes, constants)

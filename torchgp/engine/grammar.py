@@ -8,8 +8,9 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CODE, CONSTANT, FIRST_VARIABLE, FIXED, PAD, Vocabulary, look_up
+from torchgp.engine.codes import CODE, CONSTANT, FIRST_VARIABLE, FIXED, PAD, Vocabulary
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import look_up
 from torchgp.engine.trees import Trees
 from torchgp.language.expression import Expression
 from torchgp.language.nodes import Node

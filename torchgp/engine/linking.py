@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 
 from torchgp.engine.codes import CONSTANT, FIRST_DEFINED, FIXED
 from torchgp.engine.editing import splice, substitute, subtree
+from torchgp.engine.shapes import FIXED_PARAMETERS, fixed_room
 from torchgp.engine.trees import Trees
 from torchgp.language.tracing import definition
 
@@ -47,9 +48,9 @@ def link(trees: Trees, tuned: Tensor | None = None) -> Linked:
         slots, parameters = torch.zeros_like(trees.codes), trees.constants[:, :0]
     else:
         slots = _slots(tuned)
-        count = int(slots.max()) if len(trees) else 0
+        count = FIXED_PARAMETERS if fixed_room() else int(slots.max()) if len(trees) else 0
         parameters = trees.constants.new_zeros(len(trees), count + 1)
-        parameters = parameters.scatter(1, slots, trees.constants.where(tuned, 0.0))[:, 1:]
+        parameters = parameters.scatter(1, slots, trees.constants.where(slots > 0, 0.0))[:, 1:]
     if trees.vocabulary.defined:
         # Slots ride through the expansion in place of the constants' values.
         codes = trees.codes.masked_fill(trees.is_constant, FIXED).masked_fill(slots > 0, CONSTANT)
@@ -64,7 +65,8 @@ def write_back(trees: Trees, tuned: Tensor, parameters: Tensor) -> Tensor:
 
 
 def _slots(tuned: Tensor) -> Tensor:
-    return tuned.cumsum(1) * tuned
+    slots = tuned.cumsum(1) * tuned
+    return slots * (slots <= FIXED_PARAMETERS) if fixed_room() else slots
 
 
 def _write(constants: Tensor, slots: Tensor, parameters: Tensor) -> Tensor:
@@ -84,7 +86,7 @@ def _expand(trees: Trees) -> Trees:
             arguments.append(subtree(trees, last.clamp(min=0)))
             last = last - arguments[-1].sizes * (index < arity)
         which = (trees.codes.gather(1, node[:, None])[:, 0] - FIRST_DEFINED) * found
-        bodies = substitute(forms[which], arguments[::-1], uses=forms.width)
+        bodies = substitute(forms[which], arguments[::-1])
         trees = splice(trees, node, bodies).where(found, trees)
         trees = trees.resized(int(trees.sizes.max()))
     return trees

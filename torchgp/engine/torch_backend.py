@@ -1,20 +1,14 @@
 """The `torch` back end: nodes grouped by depth and operator, one torch call for each group."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchgp.engine.backend import Backend
 from torchgp.engine.codes import FIRST_OPERATOR, FIRST_VARIABLE
-from torchgp.engine.data import Block
 from torchgp.engine.linking import Linked
+from torchgp.engine.piecewise import PiecewiseBackend
 from torchgp.language.operators import Operator
-
-_TAPE_CELLS = {"cpu": 1 << 23}
-_DEVICE_TAPE_CELLS = 1 << 27
-_LEAST_ROWS = 256  # on a tape; programs are split before rows are cut finer
 
 
 class _Group(NamedTuple):
@@ -23,36 +17,14 @@ class _Group(NamedTuple):
     arguments: list[Tensor]  # one (nodes,) for each argument
 
 
-class TorchBackend(Backend):
+class TorchBackend(PiecewiseBackend):
     name = "torch"
 
-    def block_jacobian(self, programs: Linked, block: Block) -> Tensor:
-        count, parameters = programs.parameters.shape
-        result = block.columns.new_empty(count, 1 + parameters, block.columns.shape[1])
-        for some, rows, jacobian in _pieces(programs, block):
-            result[some, :, rows] = jacobian
-        return result
+    def cells_per_row(self, programs: Linked) -> int:
+        return 2 * programs.trees.width
 
-    def add_gram(self, programs: Linked, block: Block, ceiling: Tensor, gram: Tensor) -> None:
-        for some, rows, jacobian in _pieces(programs, block):
-            jacobian[:, 0] = block.columns[-2, rows] - jacobian[:, 0]
-            weighted = (jacobian * block.columns[-1, rows]).double()
-            part = weighted @ weighted.mT
-            # Squares overflow where the block's precision would have them overflow.
-            gram[some] += part.where(part.to(jacobian.dtype).isfinite(), torch.inf)
-
-
-def _pieces(programs: Linked, block: Block) -> Iterator[tuple[slice, slice, Tensor]]:
-    """The Jacobian in pieces of programs and rows, each on a tape of bounded size."""
-    cells = _TAPE_CELLS.get(block.columns.device.type, _DEVICE_TAPE_CELLS)
-    batch = max(cells // (_LEAST_ROWS * programs.trees.width), 1)
-    for first in range(0, len(programs.trees), batch):
-        some = slice(first, first + batch)
-        plan = _Plan(programs[some])
-        step = max(cells // len(plan.codes), 1)
-        for row in range(0, block.columns.shape[1], step):
-            rows = slice(row, row + step)
-            yield some, rows, plan.run(block.columns[:, rows])
+    def run(self, programs: Linked, columns: Tensor) -> Tensor:
+        return _Plan(programs).run(columns)
 
 
 class _Plan:

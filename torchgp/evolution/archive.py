@@ -7,8 +7,11 @@ from torch import Tensor
 
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import select
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.selection import undominated
+
+CAPACITY_PER_NODE = 6  # more than the sizes and lengths of description that there are
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Archive:
         level = loss.clamp(min=env.problem.least_loss).where(caution.isfinite(), torch.inf)
         kept = undominated(level, programs.sizes) | undominated(level * caution, programs.sizes)
         kept |= undominated(level * caution, env.grammar.nats(programs).round())
-        return Archive(trimmed(programs[kept]), loss[kept], caution[kept])
+        index = select(kept, CAPACITY_PER_NODE * env.settings.max_size)
+        return Archive(trimmed(programs[index]), loss.where(kept, torch.inf)[index], caution[index])
 
     @property
     def leader(self) -> Population:

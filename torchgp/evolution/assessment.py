@@ -5,6 +5,7 @@ from torch import Tensor
 
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import select
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.selection import shortfall, undominated
@@ -14,6 +15,7 @@ FIRST_SHARE = 4  # one iteration in this many is spent on the few rows
 PROMISING_SHARE = 0.2  # of children, which are refined further
 CONTINUED_SHARE = 0.1  # of parents, likewise
 HOPEFULS = 32  # programs a generation, which are scored on the reference rows
+AHEAD = 0.998  # a hopeful's loss is below this share of the archive's
 CONFIRMED, CONFIRMING_ROWS = 8, 40_000  # of those, how many are refined there: programs and rows
 
 
@@ -52,8 +54,8 @@ def confirm(programs: Population, level: Tensor, state: State, env: Environment)
             for cost in (lambda each: each.sizes, nats)
         ]
     ).amin(0)
-    hopefuls = trimmed(programs[behind.argsort(stable=True)[:HOPEFULS]])
-    hopefuls = hopefuls[behind.sort().values[:HOPEFULS] < 0.998]
+    behind, order = behind.sort(stable=True)
+    hopefuls = trimmed(programs[order[select(behind < AHEAD, HOPEFULS)]])
     if len(hopefuls) == 0:
         return archive
 

@@ -1,17 +1,18 @@
 """From parents to children that are simple, within the limits, and new."""
 
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from torchgp.engine.data import Data
-from torchgp.engine.editing import trimmed
+from torchgp.engine.editing import invalidated, trimmed
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import fixed_room, select
 from torchgp.engine.threads import in_parallel
 from torchgp.evolution.chance import Chance
-from torchgp.evolution.environment import Environment
+from torchgp.evolution.environment import SIMPLIFIER_SLACK, Environment
 from torchgp.evolution.guided.stocking import PROBE_ROWS, stock
 from torchgp.evolution.selection import tournament
 from torchgp.evolution.state import State
@@ -28,22 +29,22 @@ GUIDED_PRESSURE = 4  # guided parents win tournaments this many times as large
 #: Generations take turns at these shares of the enumerated library, with invented terms or without:
 #: a small library finds what a large one hides.
 LIBRARIES = ((0.3, False), (0.3, True), (1.0, False), (0.1, True), (0.15, False), (1.0, True))
-SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is simplified
 SIZE_CLASSES = (0.2, 0.5)  # the quantiles that part them
 RETRY_SHARE = 0.05  # of children that have been seen before
 
 
-class Brood(NamedTuple):
+@dataclass(frozen=True)
+class Brood:
     programs: Population
     homes: Tensor  # (programs,): the island of each
 
     @classmethod
     def stack(cls, broods: list["Brood"]) -> "Brood":
-        programs, homes = zip(*broods, strict=True)
-        return cls(Population.stack(programs), torch.cat(homes))
+        programs = Population.stack([each.programs for each in broods])
+        return cls(programs, torch.cat([each.homes for each in broods]))
 
-    def only(self, kept: Tensor) -> "Brood":
-        return Brood(trimmed(self.programs[kept]), self.homes[kept])
+    def __getitem__(self, index: Tensor) -> "Brood":
+        return Brood(trimmed(self.programs[index]), self.homes[index])
 
 
 def parents(
@@ -70,7 +71,7 @@ def random_children(state: State, env: Environment, chance: Chance) -> list[Broo
     for name in settings.mutations:
         mutate, share = MUTATIONS[name]
         expected = (env.population_size - 2 * pairs) * share / total
-        if count := int(expected + float(chance.uniform(1))):
+        if count := int(expected + chance.number()):
             homes = chance.below(env.islands, count)
             broods.append(Brood(mutate(parents(state, homes, 1, env, chance), variation), homes))
     return broods
@@ -80,7 +81,7 @@ def guided_children(state: State, env: Environment, chance: Chance) -> list[Broo
     settings, samples = env.settings, state.samples
     if not samples.cores:
         return []
-    homes = chance.below(env.islands, settings.guided_sites)
+    homes = chance.below(env.islands, env.guided_sites)
     chosen = parents(state, homes, GUIDED_PRESSURE, env, chance)
     turn, core = divmod(state.generation + 1, len(samples.cores))
     share, inventive = LIBRARIES[(turn - 1) % len(LIBRARIES)]
@@ -112,29 +113,31 @@ def breed(state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor
     ]
     brood = Brood.stack([each for broods in in_parallel(makers) for each in broods])
     env.check()
-    excess = brood.programs.sizes - state.islands.caps[brood.homes]
-    order = brood.programs.sizes.argsort(descending=True, stable=True)
-    order = order[excess[order] <= SIMPLIFIER_SLACK]
+    sizes, order = brood.programs.sizes.sort(descending=True, stable=True)
+    order = order[select(sizes <= state.islands.caps[brood.homes[order]] + SIMPLIFIER_SLACK)]
     # Grooming costs by the padded width, so programs of like size go together.
-    parts = order.tensor_split([int(share * len(order)) for share in SIZE_CLASSES if order.is_cpu])
-    groomed = in_parallel([partial(groom, brood.only(part), state, env) for part in parts])
-    brood, keys = (
-        Brood.stack([each for each, _ in groomed]),
-        torch.cat([each for _, each in groomed]),
+    parts = order.tensor_split([int(q * len(order)) for q in SIZE_CLASSES if not fixed_room()])
+    broods, keys, fits = zip(
+        *in_parallel([partial(groom, brood[part], state, env) for part in parts]), strict=True
     )
+    brood = Brood.stack(list(broods))
 
     birth = state.generation - state.islands.age
     salt = (birth * env.islands)[brood.homes] + brood.homes
-    seen, new = remember(state.seen, keys + salt * 0x9E3779B97F4A7C1)
-    return brood.only(new | chance.happens(RETRY_SHARE, len(new))), seen
+    seen, new = remember(state.seen, torch.cat(keys) + salt * 0x9E3779B97F4A7C1)
+    kept = torch.cat(fits) & (new | chance.happens(RETRY_SHARE, len(new)))
+    if fixed_room():
+        programs = trimmed(invalidated(brood.programs, ~kept), env.settings.max_size)
+        return Brood(programs, brood.homes), seen
+    return brood[select(kept)], seen
 
 
-def groom(brood: Brood, state: State, env: Environment) -> tuple[Brood, Tensor]:
-    """The children that are within the limits once simplified, with their weights; their hashes."""
+def groom(brood: Brood, state: State, env: Environment) -> tuple[Brood, Tensor, Tensor]:
+    """The children simplified and weighted, their hashes, and which are within the limits."""
     refining = env.settings.refine_iterations > 0
     programs = simplify(brood.programs, env.grammar, env.backend, weigh=refining)
-    kept = env.grammar.within_limits(programs) & (programs.sizes <= state.islands.caps[brood.homes])
+    fits = env.grammar.within_limits(programs) & (programs.sizes <= state.islands.caps[brood.homes])
     keys = hashes(programs)
     if refining:
         programs = solve_weights(programs, state.samples.few, env.backend)
-    return Brood(programs, brood.homes).only(kept), keys[kept]
+    return Brood(programs, brood.homes), keys, fits

@@ -1,6 +1,7 @@
 """Random tensors from one generator, on its device."""
 
 import hashlib
+import random
 
 import torch
 from torch import Generator, Tensor
@@ -10,8 +11,12 @@ class Chance:
     def __init__(self, device: torch.device, *key: int) -> None:
         """The same `key`, such as a seed and a generation, gives the same draws."""
         digest = hashlib.blake2b(repr(key).encode(), digest_size=7).digest()
-        self._key, self._forks = key, 0
+        self._key, self._forks, self._host = key, 0, random.Random(digest)
         self.device, self.generator = device, Generator(device).manual_seed(int.from_bytes(digest))
+
+    def number(self) -> float:
+        """One in [0, 1), drawn on the host."""
+        return self._host.random()
 
     def fork(self) -> "Chance":
         """Another source, for a task that may run beside this one's."""

@@ -18,19 +18,22 @@ from torchgp.evolution.chance import Chance
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.language.operators import OPERATORS
 from torchgp.problems.regression import Regression
-from torchgp.settings import Settings
+from torchgp.settings.search import DEVICE_DEFAULTS, Settings
 
 #: Islands are no larger than this, since ranking compares every two islanders.
-LARGEST_ISLAND = 256
+LARGEST_ISLAND = 96
 SMALLEST_ISLAND = 16
+SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is simplified
+#: The devices on which a generation keeps to fixed shapes.
+QUEUED_DEVICES = ("cuda",)
 
 
 class Environment:
     #: Where more than this share of the variance stays unexplained, the data counts as noisy.
     noisy = 3e-3
 
-    def __init__(self, problem: Regression, settings: Settings, seed: int) -> None:
-        self.problem, self.settings, self.seed = problem, settings, seed
+    def __init__(self, problem: Regression, settings: Settings, seed: int, rank: int = 0) -> None:
+        self.problem, self.settings, self.seed, self.rank = problem, settings, seed, rank
         self.device = resolve_device(settings.device)
         self.backend = resolve_backend(settings.backend, self.device)
         operators = tuple(op for name, op in OPERATORS.items() if name in settings.operators)
@@ -41,8 +44,12 @@ class Environment:
         # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
         torch.empty(30 << 20, dtype=torch.uint8)
         self.table = problem.data(self.device)
-        population = self.population_size = settings.population_size
-        self.sample_rows = settings.sample_rows
+        sizes = DEVICE_DEFAULTS[self.device.type] | settings.model_dump(exclude_none=True)
+        population = self.population_size = sizes["population_size"]
+        self.sample_rows, self.guided_sites = sizes["sample_rows"], sizes["guided_sites"]
+        queued = self.device.type in QUEUED_DEVICES
+        self.room = settings.max_size + SIMPLIFIER_SLACK if queued else None
+        self.n_jobs = 1 if queued else settings.n_jobs
         wanted = min(settings.islands, max(population // SMALLEST_ISLAND, 1))
         self.islands = max(wanted, -(population // -LARGEST_ISLAND))
         #: Called between the stages of a generation; it raises when the search must stop.
@@ -55,7 +62,7 @@ class Environment:
         return torch.arange(count, device=self.device) * self.islands // count
 
     def chance(self, *key: int) -> Chance:
-        return Chance(self.device, self.seed, *key)
+        return Chance(self.device, self.seed, self.rank, *key)
 
     def loss(self, programs: Trees, data: Data) -> Tensor:
         return self.backend.loss(link(programs), data)

@@ -24,6 +24,7 @@ POLISH_ROWS = 1 << 21  # the pick's constants are fitted to all rows, up to this
 def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
     """The front, scored in float64 on all rows, and the place in it of the shortest description."""
     problem, reference, archive = env.problem, state.samples.reference, state.archive
+    programs = archive.programs[archive.loss.isfinite()]
     tidier = Tidier(frozenset(env.settings.operators), problem.positive_columns)
     polisher = Polisher(
         env,
@@ -31,21 +32,19 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
         problem.least_loss,
         env.constant_nats(state.best_loss, len(reference.data)),
         tidier,
-        lambda programs: reference.caution(programs, state.unexplained, env, thorough=True),
+        lambda each: reference.caution(each, state.unexplained, env, thorough=True),
     )
-    small = polisher.prunings(archive.programs[archive.programs.sizes <= SMALL])
+    small = polisher.prunings(programs[programs.sizes <= SMALL])
     small = small[env.grammar.within_limits(small)]
 
     if exact := exact_fit(archive.leader, problem, reference.data, env.backend):
-        judge = replace(polisher, data=exact.data, floor=exact.loss, caution=lambda programs: 1.0)
+        judge = replace(polisher, data=exact.data, floor=exact.loss, caution=lambda _: 1.0)
         pick = judge.shortened(judge.fitted(exact.program, 0)[0]).formula
-        others = Population.stack([archive.programs, small]).expressions()
+        others = Population.stack([programs, small]).expressions()
         others = [polisher.tidy(each) for each in others if each.size < pick.size + 4]
         return _front([polisher.spelt(pick), *others], env, exact=True)
 
-    candidates = sorted(
-        polisher.tidied(polisher.fitted(archive.programs, 4), 0), key=lambda c: c.nats
-    )
+    candidates = sorted(polisher.tidied(polisher.fitted(programs, 4), 0), key=lambda c: c.nats)
     finalists = [c for c in candidates[:FINALISTS] if c.nats < candidates[0].nats + FINALIST_NATS]
     rest = candidates[len(finalists) :] + polisher.fitted(small, 2)
     short = [each for each in rest if each.formula.size <= SHORT]

@@ -6,6 +6,7 @@ import torch
 
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import fixed_room, fixed_shapes
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.assessment import assess, confirm, description
 from torchgp.evolution.breeding import breed
@@ -52,21 +53,26 @@ def start(env: Environment) -> State:
 
 
 def step(state: State, env: Environment) -> State:
-    """Select, vary and simplify; refine and score; survive; archive."""
     chance = env.chance(state.generation + 1)
     state = _refreshed(state, env, chance)
+    with fixed_shapes(env.room):
+        return _restart_stalled(_evolved(state, env, chance), env, chance)
+
+
+def _evolved(state: State, env: Environment, chance: Chance) -> State:
+    """Select, vary and simplify; refine and score; survive; archive."""
     brood, seen = breed(state, env, chance)
     everyone, loss = assess(brood.programs, state, env)
     caution = state.samples.reference.caution(everyone, state.unexplained, env, thorough=False)
     level = loss.clamp(min=env.problem.least_loss) * caution
     homes = torch.cat([env.homes, brood.homes])
-    kept, rank = survivors(level, env.grammar.nats(everyone), homes, env.homes)
+    kept, rank = survivors(level, env.grammar.nats(everyone), homes, env.homes, env.islands)
     archive = confirm(everyone, level, state, env)
 
     gaining = loss[: len(state.loss)] < STILL_GAINING * state.loss
     record = float(description(archive.programs, archive.loss, state, env).min())
     gained = record < state.record - 1
-    state = replace(
+    return replace(
         state,
         generation=state.generation + 1,
         evaluations=state.evaluations + len(brood.programs),
@@ -79,7 +85,6 @@ def step(state: State, env: Environment) -> State:
         record=record if gained else state.record,
         stall=0 if gained else state.stall + 1,
     )
-    return _restart_stalled(state, env, chance)
 
 
 def audit(state: State, leader: Population, env: Environment) -> State:
@@ -121,7 +126,7 @@ def _resampled(state: State, env: Environment, chance: Chance) -> State:
 def _restart_stalled(state: State, env: Environment, chance: Chance) -> State:
     merit = merits(state.population, state.loss, env)
     islands = state.islands.advance(merit, state.unexplained > env.noisy, env)
-    if env.device.type == "cpu" and islands.age.all():
+    if not fixed_room() and islands.age.all():
         return replace(state, islands=islands)
     lives = islands.age[env.homes] > 0
     population = state.population.where(lives, _founders(state.samples, env, chance))

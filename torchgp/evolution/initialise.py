@@ -9,6 +9,7 @@ from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE, FIXED, PAD
 from torchgp.engine.editing import compact
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import table
 from torchgp.evolution.chance import Chance
 
 CONSTANT_SHARE = 0.25  # of leaves
@@ -57,13 +58,13 @@ def random_trees(
         constants.append(constant * (present & ~branches))
         arguments = torch.arange(fan, device=chance.device)
         present = (arguments < grammar.vocabulary.arity(codes[-1])[..., None]).flatten(1)
-    order = _postfix_order(fan, depth)
+    order = table(_postfix_order(fan, depth), chance.device, torch.long)
     like = grammar.constant(constants[0][:, 0])
     return compact(like, torch.cat(codes, 1)[:, order], torch.cat(constants, 1)[:, order])
 
 
 @cache
-def _postfix_order(fan: int, depth: int, node: int = 0) -> list[int]:
+def _postfix_order(fan: int, depth: int, node: int = 0) -> tuple[int, ...]:
     """The nodes of a complete tree, which are numbered level by level."""
     children = range(fan * node + 1, fan * node + fan + 1) if depth > 1 else ()
-    return [each for child in children for each in _postfix_order(fan, depth - 1, child)] + [node]
+    return (*(each for child in children for each in _postfix_order(fan, depth - 1, child)), node)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import table
 from torchgp.evolution.environment import Environment
 
 GAIN = 0.1  # the fall in merit that counts as progress
@@ -42,7 +43,11 @@ class Islands:
         lives = (stall < env.settings.restart_after * (1 + 2 * noisy)) | (number == merit.argmin())
         starts, most = self.starts + ~lives, env.settings.max_size
         turn = (number - 1 + starts * max(env.islands - 1, 1)) % len(SIZE_SHARES)
-        caps = (most * merit.new_tensor(SIZE_SHARES)[turn]).long().clamp(min(LEAST_CAP, most), most)
+        caps = (
+            (most * table(SIZE_SHARES, env.device, torch.float64)[turn])
+            .long()
+            .clamp(min(LEAST_CAP, most), most)
+        )
         record = merit.where(gained, self.record).where(lives, torch.inf)
         caps = caps.masked_fill((number == 0) | noisy, most)
         return Islands((self.age + 1) * lives, stall * lives, record, starts, caps)

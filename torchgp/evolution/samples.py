@@ -102,7 +102,7 @@ def resample(
     chance: Chance,
 ) -> Samples:
     """New samples of `reference`, with extra odds for the rows that `leader` gets wrong."""
-    settings, problem, data = env.settings, env.problem, reference.data
+    problem, data = env.problem, reference.data
     doublings = sum(unexplained > QUIET * NOISE_STEP**k for k in range(MOST_DOUBLINGS))
     count = env.sample_rows << min(doublings, generation // RAMP)
     single = generation > 0 and unexplained > SINGLE_ABOVE and problem.suits_float32
@@ -119,6 +119,6 @@ def resample(
         targets = Data(torch.stack([data.target, residual], 1)).thinned(RELEVANCE_ROWS).X.T
         relevance = reference.relevance.to(targets)
         relevance[leader.codes[leader.is_variable] - FIRST_VARIABLE] = relevance.max()
-    few, guided = sample(count), settings.guided_sites > 0 and env.grammar.has("add", "mul")
+    few, guided = sample(count), env.guided_sites > 0 and env.grammar.has("add", "mul")
     enumerated = cores(relevance, leader, unexplained, few, env, chance) if guided else []
     return Samples(few, sample(RANKING_FACTOR * count), reference, relevance, enumerated)

@@ -43,7 +43,7 @@ class Search:
         self.stop_reason: str | None = None
         self._began = time.monotonic()
         self._interrupted, self._reserve = False, 0.0
-        with threads(self.settings.n_jobs), torch.inference_mode():
+        with threads(self._env.n_jobs), torch.inference_mode():
             self.state = start(self._env)
 
     @property
@@ -58,7 +58,7 @@ class Search:
         while self.stop_reason is None:
             self._env.check = self._check
             try:
-                with threads(self.settings.n_jobs), torch.inference_mode():
+                with threads(self._env.n_jobs), torch.inference_mode():
                     self._check()
                     state = step(self.state, self._env)
                     state, exact = self._verified(state)
@@ -82,7 +82,7 @@ class Search:
     def result(self) -> Result:
         """The polished front and the default pick. The search's own state is left as it is."""
         state = self.state
-        with threads(self.settings.n_jobs), torch.inference_mode():
+        with threads(self._env.n_jobs), torch.inference_mode():
             front, pick = finish(state, self._env)
         reason = self.stop_reason or "interrupted"
         return Result(front, pick, state.generation, state.evaluations, self.seed, reason)

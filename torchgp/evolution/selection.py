@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from torchgp.engine.shapes import fixed_room
 from torchgp.evolution.chance import Chance
 
 #: Programs whose losses agree this closely are taken for one function, written twice.
 SAME_LOSS = 1e-4
+CROWDING = 1.25
 
 
 def tournament(rank: Tensor, homes: Tensor, islands: Tensor, size: int, chance: Chance) -> Tensor:
@@ -16,14 +18,19 @@ def tournament(rank: Tensor, homes: Tensor, islands: Tensor, size: int, chance: 
     return entrants.gather(1, rank[entrants].argmin(1, keepdim=True))[:, 0]
 
 
-def survivors(loss: Tensor, nats: Tensor, homes: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+def survivors(
+    loss: Tensor, nats: Tensor, homes: Tensor, places: Tensor, islands: int
+) -> tuple[Tensor, Tensor]:
     """The best of each island, one for each of its `places`, which are sorted; and their ranks."""
-    order = homes.argsort(stable=True)
-    counts = homes.bincount()
-    seats = torch.arange(int(counts.max()), device=homes.device)
-    seated = seats < counts[:, None]
-    index = order[(counts.cumsum(0)[:, None] - counts[:, None] + seats) * seated]
-    rank = ranks(loss[index].where(seated, torch.inf), nats[index]) + ~seated
+    homes, order = homes.sort(stable=True)
+    bounds = torch.searchsorted(homes, torch.arange(islands + 1, device=homes.device))
+    first, counts = bounds[:-1, None], bounds.diff()[:, None]
+    # With fixed shapes, an island with far more than its share of children loses the last.
+    most = int(CROWDING * len(homes) / islands) + 16 if fixed_room() else int(counts.max())
+    seats = torch.arange(most, device=homes.device)
+    seated = seats < counts
+    index = order[(first + seats) * seated]
+    rank = ranks(loss[index].where(seated, torch.inf), nats[index]).long() + ~seated
     rank, best = rank.sort(dim=1, stable=True)
     seat = torch.arange(len(places), device=homes.device) - torch.searchsorted(places, places)
     return index.gather(1, best)[places, seat], rank[places, seat]

@@ -10,6 +10,7 @@ from torchgp.engine.codes import ADD, CONSTANT, FIXED, MUL, PAD, POW, SUB
 from torchgp.engine.editing import apply, compact, splice, subtree
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import table
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.initialise import random_leaves, random_trees
 
@@ -141,8 +142,8 @@ def round_exponents(trees: Population, v: Variation) -> Population:
 def loosen(trees: Population, v: Variation) -> Population:
     """Some nodes get a factor of 1, an offset of 0 or an exponent of 1 for refinement to move."""
     grammar, shape = v.grammar, trees.codes.shape
-    allowed = [MUL * grammar.has("mul"), ADD * grammar.has("add"), POW * grammar.has("pow")]
-    join = torch.tensor(allowed, device=trees.device)[v.chance.below(3, *shape)]
+    allowed = (MUL * grammar.has("mul"), ADD * grammar.has("add"), POW * grammar.has("pow"))
+    join = table(allowed, trees.device, torch.long)[v.chance.below(3, *shape)]
     chosen = v.chance.happens(1.5 / trees.sizes[:, None], *shape)
     chosen |= trees.positions == v.node(trees)[:, None]
     chosen &= (trees.codes != PAD) & ~trees.is_constant & (join != PAD)

@@ -10,6 +10,7 @@ from torchgp.engine.backend import Backend
 from torchgp.engine.codes import CONSTANT
 from torchgp.engine.data import Data
 from torchgp.engine.linking import link, write_back
+from torchgp.engine.shapes import fixed_room
 from torchgp.engine.trees import Trees
 
 T = TypeVar("T", bound=Trees)
@@ -55,7 +56,7 @@ def levenberg_marquardt(
         slight = (step * gram[:, 0, 1:]).sum(1) <= tolerance * squares
         # In a narrow valley a damped step promises little, though an undamped one would gain much.
         settled |= slight & (overshot | (dampings <= least))
-        if gram.is_cpu and settled.all():
+        if not fixed_room() and settled.all():
             break
         trial, idle = parameters + step, settled | slight
         tried = backend.gram(programs.at(trial), data, squares.masked_fill(idle, -1.0))

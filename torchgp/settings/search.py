@@ -17,6 +17,15 @@ DEFAULT_OPERATORS = (
 #: A search that is given neither `max_time` nor `generations` ends by these at the latest.
 FALLBACK_SECONDS = 60.0
 FALLBACK_STALL = 150
+DEVICE_DEFAULTS = {
+    "cpu": {"population_size": 320, "guided_sites": 64, "sample_rows": 96},
+    "cuda": {"population_size": 16_384, "guided_sites": 1024, "sample_rows": 256},
+}
+
+
+def _by_device(text: str, name: str) -> str:
+    cpu, cuda = (DEVICE_DEFAULTS[device][name] for device in ("cpu", "cuda"))
+    return f"{text}. Without it, {cpu:,} on a CPU and {cuda:,} on a GPU."
 
 
 class Settings(BaseModel):
@@ -49,8 +58,10 @@ class Settings(BaseModel):
     seed: int | None = Field(
         None, ge=0, lt=2**63, description="The random seed. Without one, a new one is drawn."
     )
-    device: str = Field("auto", description="A torch device, such as cpu or cuda, or auto.")
-    backend: Literal["auto", "torch", "numba"] = Field(
+    device: str = Field(
+        "auto", description="cpu, cuda or cuda:N; auto takes CUDA where there is one."
+    )
+    backend: Literal["auto", "torch", "numba", "triton"] = Field(
         "auto", description="The interpreter that runs the programs."
     )
     n_jobs: int | None = Field(
@@ -63,8 +74,11 @@ class Settings(BaseModel):
     )
 
     # Evolution
-    population_size: int = Field(
-        320, ge=2, le=1_000_000, description="The number of programs, on all islands together."
+    population_size: int | None = Field(
+        None,
+        ge=2,
+        le=1_000_000,
+        description=_by_device("Programs on all islands together", "population_size"),
     )
     islands: int = Field(4, ge=1, description="The number of subpopulations that evolve apart.")
     initialisation: Literal["ramped", "full", "grow"] = Field(
@@ -80,8 +94,13 @@ class Settings(BaseModel):
     refine_iterations: int = Field(
         24, ge=0, le=1000, description="The most Levenberg-Marquardt steps for a child."
     )
-    guided_sites: int = Field(
-        64, ge=0, le=100_000, description="Nodes a generation at which a library picks mutations."
+    guided_sites: int | None = Field(
+        None,
+        ge=0,
+        le=10_000,
+        description=_by_device(
+            "Nodes a generation where the library picks mutations", "guided_sites"
+        ),
     )
     library_size: int = Field(
         1000, ge=8, le=100_000, description="Monomials that the library is enumerated from."
@@ -93,8 +112,10 @@ class Settings(BaseModel):
     symmetries: bool = Field(
         True, description="Build a library on the symmetries that the best formula shows."
     )
-    sample_rows: int = Field(
-        96, ge=1, description="The fewest rows that children are refined on; noise adds more."
+    sample_rows: int | None = Field(
+        None,
+        ge=1,
+        description=_by_device("Rows that refine every child; noise adds more", "sample_rows"),
     )
     restart_after: int = Field(
         12, ge=1, description="An island starts afresh after this many generations without gain."

@@ -4,7 +4,6 @@ An instruction runs over one tile of rows. Its operands are registers: an addres
 bytes from one vector to the next, which is zero for a constant.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from numba.extending import intrinsic
 from torchgp.engine.codes import CODE, CONSTANT, FIRST_DEFINED, FIXED, PAD
 from torchgp.engine.cpu.lanes import VECTOR_BYTES
 from torchgp.engine.cpu.maths import Maths
+from torchgp.engine.elementary import adjoints
 from torchgp.language.operators import OPERATORS, Operator
 
 # An operator's value has its code, and the adjoint of its argument i has code + (1 + i) * ADJOINT.
@@ -26,12 +26,7 @@ ADJOINT = FIRST_DEFINED
 
 
 def _adjoint(op: Operator, argument: int) -> Callable[..., Maths]:
-    def emit(a: Maths, b: Maths, value: Maths, above: Maths) -> Maths:
-        assert op.derivative is not None
-        product = above * op.derivative(value, *(a, b)[: op.arity])[argument]
-        return product.where(product.abs() < math.inf, 0.0)
-
-    return emit
+    return lambda *operands: adjoints(op, *operands)[argument]
 
 
 def _value(op: Operator) -> Callable[..., Maths]:

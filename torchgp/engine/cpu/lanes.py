@@ -10,6 +10,8 @@ from typing import Any, Self
 from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 
+from torchgp.engine.elementary import Elementary
+
 VECTOR_BYTES = 64
 
 
@@ -62,7 +64,7 @@ class Integers(_Vector):
         return self.builder.icmp_unsigned("!=", packed, packed.type(0))
 
 
-class Lanes(_Vector):
+class Lanes(_Vector, Elementary):
     """Floats, with the operations that processors have instructions for."""
 
     __add__, __radd__ = _arithmetic("fadd"), _arithmetic("fadd", True)
@@ -105,6 +107,9 @@ class Lanes(_Vector):
     def sqrt(self) -> Self:
         return self.intrinsic("sqrt")
 
+    def floor(self) -> Self:
+        return self.intrinsic("floor")
+
     def copysign(self, other: Self) -> Self:
         return self.intrinsic("copysign", other)
 
@@ -115,9 +120,6 @@ class Lanes(_Vector):
     def where(self, mask: Integers, other: "Lanes | float") -> Self:
         return self.wrap(self.builder.select(mask.value, self.value, self.like(other).value))
 
-    def replace(self, mask: Integers, other: "Lanes | float") -> Self:
-        return self.like(other).where(mask, self)
-
     def where_needed(self, mask: Integers, slow: Callable[[], Self]) -> Self:
         """As `replace`, but `slow` runs only for a vector in which some lane needs it."""
         before = self.builder.block
@@ -127,15 +129,6 @@ class Lanes(_Vector):
         merged.add_incoming(self.value, before)
         merged.add_incoming(mended.value, after)
         return self.wrap(merged)
-
-    def sign(self) -> Self:
-        return self.like(0.0).replace(self > 0, 1.0).replace(self < 0, -1.0)
-
-    def minimum(self, other: Self) -> Self:
-        return self.where((self < other) | (self != self), other)
-
-    def maximum(self, other: Self) -> Self:
-        return self.where((self > other) | (self != self), other)
 
     def bits(self) -> Integers:
         integers = self.of(ir.IntType(self.width))

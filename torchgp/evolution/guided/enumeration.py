@@ -36,7 +36,10 @@ def small_expressions(
     shifted = _cheapest(grammar, ["1 + a", "1 - a"], count, Population.stack([monomials, shapes]))
     binomials = Population.stack([shifted, pairs])
     squares = _cheapest(
-        grammar, [grammar.spelling("a**2", "a**2.0") or "a"], count // 8, irreducible(shapes)
+        grammar,
+        [grammar.spelling("a**2", "a**2.0") or "a"],
+        count // 8,
+        shapes[irreducible(shapes)],
     )
     atoms = Population.stack([shapes, squares, _cheapest(grammar, inverse, count // 8, binomials)])
     mixed = _cheapest(grammar, ["a*b"], count // 2, monomials, atoms[atoms.sizes <= 5])

@@ -10,7 +10,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from torchgp.engine.editing import substitute
+from torchgp.engine.editing import substitute, trimmed
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.evolution.chance import Chance
@@ -74,9 +74,8 @@ def invent(
         form, partner = chance.weighted(odds, count), chance.below(len(partners), count)
         c, d = _constants(kinds[form], values, partner_sizes[partner], chance)
         parts = [terms, partners[partner], grammar.constant(c), grammar.constant(d)]
-        terms = substitute(forms[form], parts, uses=2)
-        terms = terms[terms.sizes <= LARGEST_TERM]
-        terms = Population.stack([terms.resized(min(terms.width, LARGEST_TERM)), seeds[:1]])
+        terms = substitute(forms[form], parts)
+        terms = trimmed(terms, LARGEST_TERM)
         batches.append(terms)
     return Population.stack(batches)
 

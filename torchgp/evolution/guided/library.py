@@ -1,6 +1,6 @@
 """Expressions with their values on a sample, ready for matrix products."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torchgp.engine.data import Data
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import select, table
 
 _FLAT = 1e-6  # an entry that varies by less than this share of its size is a constant
 _PRODUCTS = ("mul", "div", "pow", "square", "cube", "sqrt", "cbrt", "inv", "exp", "abs", "neg")
@@ -71,12 +72,13 @@ class Library:
         keys = (shadows * 3000).long()[order]
         keys, by_key = (keys[:, 0] << 32 | keys[:, 1]).sort(stable=True)
         first = torch.empty_like(keys).scatter_(0, by_key, keys.diff(prepend=keys[:1] - 1)) != 0
-        return self[order[first & self.nats[order].isfinite()]]
+        kept = first & self.nats[order].isfinite()
+        index = select(kept)
+        return replace(self[order[index]], nats=self.nats[order].where(kept, torch.inf)[index])
 
 
-def irreducible(trees: Population, keep: tuple[str, ...] = ()) -> Population:
-    """Those of `trees` that are no product or power, whose parts would do as well as factors."""
-    roots = trees.codes.gather(1, trees.sizes[:, None] - 1)[:, 0]
-    return trees[
-        ~torch.isin(roots, roots.new_tensor([CODE[name] for name in _PRODUCTS if name not in keep]))
-    ]
+def irreducible(trees: Population, keep: tuple[str, ...] = ()) -> Tensor:
+    """Marks the trees that are no product or power, whose parts would do as well as factors."""
+    codes = tuple(CODE[name] for name in _PRODUCTS if name not in keep)
+    roots = trees.codes.gather(1, trees.sizes[:, None] - 1)
+    return (roots != table(codes, trees.device, torch.long)).all(1)

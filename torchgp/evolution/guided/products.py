@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.codes import ADD, CONSTANT, DIV, FIXED, MUL, PAD
-from torchgp.engine.editing import compact, substitute
+from torchgp.engine.editing import apply, compact, substitute
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import select, table
 
 _POWERS = {
     1.0: ("a",),
@@ -18,20 +19,19 @@ _POWERS = {
 }
 
 
-def _chain(first: Population, operands: Population, joins: Tensor) -> Population:
-    """`first`, joined in turn to each of its operands whose code in `joins` (programs, operands)
-    is not padding. `operands` holds those, program by program."""
-    slots = (joins != PAD).flatten()
-    codes = joins.new_zeros(len(slots), operands.width + 1)
+def _chain(first: Population, operands: Population, places: Tensor, joins: Tensor) -> Population:
+    """`first`, joined in turn to its operands by the codes in `joins` (programs, operands).
+
+    `operands` are those at `places` in the flattened `joins`; where that is padding there is none.
+    """
+    codes = joins.new_zeros(joins.numel(), operands.width + 1)
     constants = torch.zeros_like(codes, dtype=torch.float64)
-    codes[slots, :-1], constants[slots, :-1] = operands.codes, operands.constants
+    codes[places, :-1] = operands.codes * (joins.flatten()[places, None] != PAD)
+    constants[places, :-1] = operands.constants
     codes[:, -1] = joins.flatten()
     shape = (len(joins), joins.shape[1] * codes.shape[1])
-    return compact(
-        first,
-        torch.cat([first.codes, codes.view(shape)], 1),
-        torch.cat([first.constants, constants.view(shape)], 1),
-    )
+    codes = torch.cat([first.codes, codes.view(shape)], 1)
+    return compact(first, codes, torch.cat([first.constants, constants.view(shape)], 1))
 
 
 def weighted_sum(
@@ -39,10 +39,10 @@ def weighted_sum(
 ) -> Population:
     """offset + the sum of weights * terms[index], both (programs, terms). Zeros are left out."""
     used = weights != 0
-    parts = [terms[index[used]], grammar.constant(weights[used])]
-    scaled = substitute(grammar.forms(["a*b"])[torch.zeros_like(index[used])], parts)
+    places = select(used.flatten())
+    scaled = apply(MUL, terms[index.flatten()[places]], grammar.constant(weights.flatten()[places]))
     first = grammar.leaves(torch.where(offset == 0, FIXED, CONSTANT), offset)
-    return _chain(first, scaled, ADD * used)
+    return _chain(first, scaled, places, ADD * used)
 
 
 def power_product(
@@ -61,11 +61,15 @@ def power_product(
     exponential = torch.zeros_like(used) if exponential is None else exponential
     fixed = (exponents * 2 == (exponents * 2).round()) & ~exponential
     divides = fixed & (exponents < 0) & grammar.has("div")
-    power = exponents.where(~divides, -exponents)[used]
+    places = select(used.flatten())
+    power, fixed, exponential, index = (
+        each.flatten()[places]
+        for each in (exponents.where(~divides, -exponents), fixed, exponential, index)
+    )
     texts = ["a**b", "exp(a*b)", *(grammar.spelling(*each) or "a**b" for each in _POWERS.values())]
-    matches = (power[:, None] == power.new_tensor(list(_POWERS))) & fixed[used][:, None]
-    found, which = matches.max(1)
-    form = (2 + which).where(found, exponential[used].long())
-    exponent = grammar.leaves(torch.where(fixed[used], FIXED, CONSTANT), power)
-    raised = substitute(grammar.forms(texts)[form], [factors[index[used]], exponent], uses=4)
-    return _chain(first, raised, torch.where(divides, DIV, MUL) * used)
+    named = table(tuple(_POWERS), grammar.device, power.dtype)
+    found, which = ((power[:, None] == named) & fixed[:, None]).max(1)
+    forms = grammar.forms(texts)[(2 + which).where(found, exponential.long())]
+    exponent = grammar.leaves(torch.where(fixed, FIXED, CONSTANT), power)
+    raised = substitute(forms, [factors[index], exponent])
+    return _chain(first, raised, places, torch.where(divides, DIV, MUL) * used)

@@ -13,11 +13,12 @@ from torchgp.engine.data import Data
 from torchgp.engine.editing import apply, splice, substitute, subtree
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import select, table
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.guided.library import Library
 from torchgp.evolution.guided.products import power_product, weighted_sum
 from torchgp.evolution.guided.pursuit import nested_fits, pursue
-from torchgp.evolution.guided.sites import MULTIPLY, Move, Sites, moves, pose
+from torchgp.evolution.guided.sites import MULTIPLY, Sites, moves, pose
 
 BEAM = 2
 #: The numbers of entries in the children of one search. A search with a small library goes further,
@@ -56,17 +57,26 @@ class Guide:
         self, parents: Population, afresh: Tensor, products: bool
     ) -> tuple[Population, Tensor]:
         """Children, and the parent of each. Where `afresh` holds, the parent is a mere factor."""
-        chance, table, count = self.chance, moves(self.grammar, products), len(parents)
-        odds = [(m.odds, m.odds * (m.join == MULTIPLY and not m.linearised)) for m in table]
-        move = chance.among(torch.tensor(odds, device=chance.device).T[afresh.long()])
+        chance, listed, count = self.chance, moves(self.grammar, products), len(parents)
+        odds = tuple((m.odds, m.odds * (m.join == MULTIPLY and not m.linearised)) for m in listed)
+        move = chance.among(table(odds, chance.device, torch.float32).T[afresh.long()])
         node = chance.among((parents.codes != PAD) + 1.0 * (parents.arities > 0))
         node = node.where(~afresh & ~chance.happens(ROOT_SHARE, count), parents.sizes - 1)
         sites = pose(
-            parents, node, table, move, self._emphasis(count), self.data, self.grammar, self.backend
+            parents,
+            node,
+            listed,
+            move,
+            self._emphasis(count),
+            self.data,
+            self.grammar,
+            self.backend,
         )
         site, new = self._products(sites) if products else self._sums(sites)
         sign = self.grammar.constant(sites.wanted.sign().nansum(1).sign()[site])
-        grafts = substitute(self._forms(table)[move[site]], [sites.old[site], new, sign])
+        grafts = substitute(
+            self.grammar.forms([m.form for m in listed])[move[site]], [sites.old[site], new, sign]
+        )
         return splice(parents[site], node[site], grafts), site
 
     def guessed_factors(self, known: Population, parents: Population) -> Population:
@@ -85,12 +95,9 @@ class Guide:
         )
         return apply(torch.where(divides, DIV, MUL), known, guess)
 
-    def _forms(self, table: tuple[Move, ...]) -> Population:
-        return self.grammar.forms([each.form for each in table])
-
     def _emphasis(self, count: int) -> Tensor:
         size = self.data.target.abs()
-        size = size + 0.05 * size.median() + 1e-12 * size.max() + 1e-300
+        size = size + 0.05 * size.sort().values[len(size) // 2] + 1e-12 * size.max() + 1e-300
         power = (
             self.chance.happens(RELATIVE_SHARE, count, 1) * (1 + self.chance.below(2, count, 1)) / 2
         )
@@ -108,8 +115,13 @@ class Guide:
         starts[:, 0] = 0
         low, high = HANDICAPS
         handicap = (
-            library.nats.float() * (low * (high / low) ** chance.uniform(count, 1) ** 2)
-        ).exp()
+            (
+                library.nats.float().clamp(max=1e4)
+                * (low * (high / low) ** chance.uniform(count, 1) ** 2)
+            )
+            .clamp(max=60)
+            .exp()
+        )
         entries = pursue(
             sites.target, sites.carrier, fixed, library.columns, handicap, starts, steps[-1]
         )
@@ -118,7 +130,7 @@ class Guide:
         entries = entries.flatten(0, 1)
         columns = torch.cat([fixed[site], library.columns[entries] * sites.carrier[site, None]], 1)
         place = torch.arange(columns.shape[1], device=chance.device) - fixed.shape[1]
-        members = place < place.new_tensor([0, *steps])[:, None]
+        members = place < table((0, *steps), chance.device, torch.long)[:, None]
         optional = (place >= 0) | (place == place[0]) & (least > 0)
         needless = SIGNIFICANCE / max(rows, 2 * SIGNIFICANCE)
         solution, left = nested_fits(
@@ -128,7 +140,8 @@ class Guide:
         gains = left[:, 1:] < (1 - needless) * left[:, :-1]
         bare = (torch.arange(len(site), device=chance.device) % BEAM == 0) & (least == 0)
         worthy = torch.column_stack([bare, gains]) & solution.isfinite().all(2)
-        search, subset = worthy.nonzero().unbind(1)
+        chosen = select(worthy.flatten())
+        search, subset = chosen // worthy.shape[1], chosen % worthy.shape[1]
         found = solution[search, subset]
         coefficients = found[:, -steps[-1] :] / library.scale[entries[search]]
         return Fits(
@@ -160,13 +173,10 @@ class Guide:
         loose = raw.where(
             positive & ((rounded - raw).abs() * library.scale[entries] > 0.01), rounded
         )
-        differs = (loose != rounded).any(1) & grammar.has("pow")
-        fit = torch.cat([torch.arange(len(raw), device=grammar.device), differs.nonzero()[:, 0]])
-        exponents, entries, site = (
-            torch.cat([rounded, loose[differs]]),
-            entries[fit],
-            fits.site[fit],
-        )
+        differs = select((loose != rounded).any(1) & grammar.has("pow"))
+        fit = torch.cat([torch.arange(len(raw), device=grammar.device), differs])
+        exponents, entries = torch.cat([rounded, loose[differs]]), entries[fit]
+        site = fits.site[fit]
 
         size = (fits.offset[fit] - (exponents * library.centre[entries]).sum(1)).exp()
         flips = (library.first_sign[entries] < 0) & (exponents % 2 == 1) & ~exponential[fit]

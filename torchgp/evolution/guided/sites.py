@@ -19,6 +19,7 @@ from torchgp.engine.editing import apply, splice, subtree
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import table
 from torchgp.language.operators import Operator
 
 REPLACE, ADD_TO, MULTIPLY = range(3)
@@ -99,8 +100,8 @@ class Sites:
 def pose(
     parents: Population,
     node: Tensor,  # (sites,)
-    table: tuple[Move, ...],
-    move: Tensor,  # (sites,): places in `table`
+    listed: tuple[Move, ...],
+    move: Tensor,  # (sites,): places in `listed`
     emphasis: Tensor,  # (sites, rows): the root of each row's weight
     data: Data,
     grammar: Grammar,
@@ -111,10 +112,11 @@ def pose(
     # The derivative at a node is the Jacobian's column for a zero that is added there.
     probed = splice(parents, node, apply(ADD, old, grammar.constant(torch.zeros_like(node))))
     probe = probed.positions == node[:, None] + 1
-    join, linearised = (
-        torch.tensor(each, device=move.device)[move, None]
-        for each in zip(*((m.join, m.linearised) for m in table), strict=True)
-    )
+
+    def of_move(read: Callable[[Move], int]) -> Tensor:
+        return table(tuple(map(read, listed)), move.device, torch.long)[move, None]
+
+    join, linearised = of_move(lambda m: m.join), of_move(lambda m: m.linearised).bool()
     doomed = (probed.positions > (node - old.sizes)[:, None]) & (probed.positions <= node[:, None])
     tuned = (probed.codes == CONSTANT) & ~probe & linearised & ~(doomed & (join == REPLACE))
     tuned = probe | tuned & (tuned.cumsum(1) <= FOLLOWERS)
@@ -127,8 +129,10 @@ def pose(
     present = value.where(join == REPLACE, (join == MULTIPLY).double())
     wanted = present.where(linearised, present + residual / lever)
     target, carrier = torch.zeros_like(wanted), torch.zeros_like(wanted)
-    for view in dict.fromkeys(m.view for m in table):
-        here = torch.tensor([m.view is view for m in table], device=move.device)[move, None]
+    views = list(dict.fromkeys(m.view for m in listed))
+    seen_through = of_move(lambda m: views.index(m.view))
+    for number, view in enumerate(views):
+        here = seen_through == number
         b = view.invert(wanted)
         target, carrier = b.where(here, target), view.slope(wanted, b).where(here, carrier)
     carrier = carrier * lever

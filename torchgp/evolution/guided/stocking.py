@@ -7,8 +7,9 @@ from torch import Tensor
 
 from torchgp.engine.codes import FIRST_VARIABLE, PAD
 from torchgp.engine.data import Data
-from torchgp.engine.editing import substitute, subtree
+from torchgp.engine.editing import substitute, subtree, trimmed
 from torchgp.engine.population import Population
+from torchgp.engine.shapes import select
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.enumeration import small_expressions
@@ -52,7 +53,9 @@ def cores(
 
     def enumerated(arguments: Population, more: Population) -> tuple[Library, Library]:
         terms, factors = small_expressions(grammar, len(arguments), env.settings.library_size)
-        terms, factors = (_filled(each, arguments) for each in (terms, irreducible(factors)))
+        terms, factors = (
+            _filled(each, arguments) for each in (terms, factors[irreducible(factors)])
+        )
         terms, factors = Population.stack([more, terms]), Population.stack([arguments, factors])
         return entered(terms, False).distinct(), entered(factors, True).distinct()
 
@@ -68,9 +71,7 @@ def cores(
     if env.settings.symmetries and len(used) <= COMBINED_VARIABLES:
         X = data.X[:SYMMETRY_ROWS]
         # Derivatives are less accurate than values, by about this much.
-        tolerance = min(
-            max(unexplained ** (1 / 3) * (0.7 + 2 * float(chance.uniform(1))), 0.02), 0.3
-        )
+        tolerance = min(max(unexplained ** (1 / 3) * (0.7 + 2 * chance.number()), 0.02), 0.3)
         if reduction := reduce_variables(
             lambda rows: env.values(leader, Data(rows))[0], X, used, tolerance, grammar
         ):
@@ -84,7 +85,7 @@ def cores(
 
 def _filled(forms: Population, arguments: Population) -> Population:
     same = torch.zeros_like(forms.sizes)
-    return substitute(forms, [arguments[same + i] for i in range(len(arguments))], uses=4)
+    return substitute(forms, [arguments[same + i] for i in range(len(arguments))])
 
 
 def stock(
@@ -101,7 +102,8 @@ def stock(
     terms, factors = (each[: int(share * len(each)) + 1] for each in (core.terms, core.factors))
     donors = parents[chance.below(len(parents), count // 2)]
     small = donors.positions - donors.starts < LARGEST_TERM
-    parts = subtree(donors, chance.among(small & (donors.codes != PAD) & ~donors.is_constant))
+    node = chance.among(small & (donors.codes != PAD) & ~donors.is_constant)
+    parts = trimmed(subtree(donors, node), LARGEST_TERM)
 
     def simple(count: int) -> Population:
         """Arguments, and cheap terms more often than dear ones."""
@@ -115,24 +117,25 @@ def stock(
         seeds = Population.stack([parts, simple(count - len(parts))])
         partners = Population.stack([parts[: count // 8], simple(count // 2)])
         new = invent(seeds, partners, lambda trees: env.values(trees, probe), grammar, chance)
-    elif env.settings.reuse and len(atoms := irreducible(parts[parts.sizes > 1], keep=("exp",))):
-        new = _reuse(atoms[:REUSED_PARTS], core.terms.trees[:REUSE_PARTNERS], env)
+    elif env.settings.reuse:
+        atoms = select(irreducible(parts, keep=("exp",)) & (parts.sizes > 1), REUSED_PARTS)
+        new = _reuse(parts[atoms], core.terms.trees[:REUSE_PARTNERS], env)
     if new is not None:
-        entered = (
-            Library.of(t, kind, data, grammar, env.backend)
-            for t, kind in ((new, False), (irreducible(new), True))
-        )
-        terms, factors = (
-            Library.stack([old, more.distinct()])
-            for old, more in zip((terms, factors), entered, strict=True)
-        )
+        added = Library.of(new, False, data, grammar, env.backend).distinct()
+        terms, new = Library.stack([terms, added]), new[select(irreducible(new))]
+        added = Library.of(new, True, data, grammar, env.backend).distinct()
+        factors = Library.stack([factors, added])
     return Guide(grammar, env.backend, data, chance, terms, factors, core.variables)
 
 
 def _reuse(atoms: Population, partners: Population, env: Environment) -> Population:
     """`atoms`, and each of `partners` times and over each of them."""
     forms = env.grammar.forms(["a*b", "a/b"])
-    form, partner, atom = torch.cartesian_prod(
-        *(torch.arange(len(each), device=env.device) for each in (forms, partners, atoms))
-    ).T
+    form, partner, atom = (
+        axis.flatten()
+        for axis in torch.meshgrid(
+            [torch.arange(len(each), device=env.device) for each in (forms, partners, atoms)],
+            indexing="ij",
+        )
+    )
     return Population.stack([atoms, substitute(forms[form], [partners[partner], atoms[atom]])])

@@ -78,7 +78,7 @@ def reduce_variables(
         spelt = grammar.spelling(text, text.replace("b**2", "(b*b)"))
         if spelt is None:
             break
-        trees[a] = substitute(grammar.forms([spelt]), [trees[a], trees[b]], uses=2)
+        trees[a] = substitute(grammar.forms([spelt]), [trees[a], trees[b]])
         if form < len(_PRODUCTS):
             values[a] = values[a] * values[b] ** sign
             slopes[a] = elasticity[a] / values[a]

@@ -1,0 +1,117 @@
+"""Triton source for the operators, generated from their records."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from torchgp.engine.codes import CODE
+from torchgp.engine.elementary import Elementary, adjoints
+from torchgp.language.operators import OPERATORS, Operator
+
+_INDENT = "    "
+
+
+def _infix(symbol: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def emit(self: "Block", other: "Block | float") -> "Block":
+        names = (self.name, self.like(other).name)[:: -1 if reflected else 1]
+        return self.let(f" {symbol} ".join(names))
+
+    return emit
+
+
+def _native(function: str) -> Callable[..., Any]:
+    return lambda self, *others: self.let(
+        f"tl.{function}({', '.join(self.like(each).name for each in (self, *others))})"
+    )
+
+
+class Block(Elementary):
+    """The name of a Triton tensor. Computing with it appends assignments to `lines`.
+
+    It calls nothing from libdevice that Triton's interpreter lacks, so both run the same code.
+    """
+
+    def __init__(self, lines: list[str], name: str, width: int) -> None:
+        self.lines, self.name, self.width = lines, name, width
+
+    def let(self, expression: str) -> Self:
+        # Names are unique within the function, since Triton wants one type for a name in a branch.
+        self.lines.append(f"t{len(self.lines)} = {expression}")
+        return type(self)(self.lines, f"t{len(self.lines) - 1}", self.width)
+
+    def like(self, other: Any) -> Self:
+        if isinstance(other, type(self)):
+            return other
+        return self.let(f'tl.full(a.shape, float("{float(other)!r}"), a.dtype)')
+
+    __add__, __radd__, __sub__, __rsub__ = (
+        _infix("+"),
+        _infix("+", True),
+        _infix("-"),
+        _infix("-", True),
+    )
+    __mul__, __rmul__ = _infix("*"), _infix("*", True)
+    __truediv__, __rtruediv__ = _infix("/"), _infix("/", True)
+    __lt__, __gt__, __eq__, __ne__ = _infix("<"), _infix(">"), _infix("=="), _infix("!=")
+    __and__, __or__ = _infix("&"), _infix("|")
+    abs, floor, fma, erf = _native("abs"), _native("floor"), _native("fma"), _native("erf")
+    exp, log, sin, cos = _native("exp"), _native("log"), _native("sin"), _native("cos")
+
+    def __neg__(self) -> Self:
+        return self * -1.0  # Triton subtracts from zero, which loses the sign of a zero
+
+    def sqrt(self) -> Self:
+        return self.let(f"tl.{'sqrt_rn' if self.width == 32 else 'sqrt'}({self.name})")
+
+    def where(self, mask: Self, other: Any) -> Self:
+        return self.let(f"tl.where({mask.name}, {self.name}, {self.like(other).name})")
+
+    def where_needed(self, mask: Self, slow: Callable[[], Self]) -> Self:
+        return slow().where(mask, self)
+
+    def copysign(self, other: Self) -> Self:
+        negative, size = (
+            self.let(f"{other.name}.to(tl.int{self.width}, bitcast=True) < 0"),
+            self.abs(),
+        )
+        return (-size).where(negative, size)
+
+
+def operators_source() -> str:
+    """A module with `value` and `adjoints`, which branch on an operator's code, for both widths."""
+    parts = ["import triton\nimport triton.language as tl"]
+    for name, arguments, results, compute in (
+        ("value", "a, b", "first", lambda op, a, b, *_: [op.function(*(a, b)[: op.arity])]),
+        ("adjoints", "a, b, v, above", "first, second", adjoints),
+    ):
+        lines: list[str] = []
+        single, double = (_branches(list(OPERATORS.values()), compute, lines, w) for w in (32, 64))
+        body = [
+            *(f"{each} = tl.zeros(a.shape, a.dtype)" for each in results.split(", ")),
+            *_either("a.dtype == tl.float32", single, double),
+            f"return {results}",
+        ]
+        parts.append("\n".join([f"@triton.jit\ndef {name}(code, {arguments}):", *_indented(body)]))
+    return "\n\n\n".join(parts) + "\n"
+
+
+def _branches(
+    ops: Sequence[Operator], compute: Callable[..., list[Block]], lines: list[str], width: int
+) -> list[str]:
+    """A binary search for the code, in which the common operators are nearest the top."""
+    if len(ops) == 1:
+        start = len(lines)
+        results = compute(ops[0], *(Block(lines, name, width) for name in ("a", "b", "v", "above")))
+        return lines[start:] + [
+            f"{n} = {r.name}" for n, r in zip(("first", "second"), results, strict=False)
+        ]
+    split = CODE["pow"] - CODE["add"] if len(ops) == len(OPERATORS) else len(ops) // 2
+    low, high = (_branches(part, compute, lines, width) for part in (ops[:split], ops[split:]))
+    return _either(f"code < {CODE[ops[split].name]}", low, high)
+
+
+def _either(condition: str, then: list[str], otherwise: list[str]) -> list[str]:
+    return [f"if {condition}:", *_indented(then), "else:", *_indented(otherwise)]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [_INDENT + line for line in lines]
