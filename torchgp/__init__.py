@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torchgp.errors import DeviceError as DeviceError
     from torchgp.errors import FormulaError as FormulaError
     from torchgp.errors import ModelFileError as ModelFileError
+    from torchgp.errors import RankLostError as RankLostError
     from torchgp.errors import RunError as RunError
     from torchgp.errors import SettingsError as SettingsError
     from torchgp.errors import TorchGPError as TorchGPError
@@ -36,13 +37,15 @@ if TYPE_CHECKING:
     from torchgp.runs.driver import Run as Run
     from torchgp.runs.folder import RunFolder as RunFolder
     from torchgp.runs.progress import Progress as Progress
+    from torchgp.runs.ranks import Ranks as Ranks
+    from torchgp.runs.ranks import joined_ranks as joined_ranks
     from torchgp.settings import Settings as Settings
 
 _EXPORTS = {
     "engine.population": ("Population",),
     "errors": (
         *("DataError", "DeviceError", "FormulaError", "ModelFileError", "RunError"),
-        *("SettingsError", "TorchGPError", "unknown"),
+        *("RankLostError", "SettingsError", "TorchGPError", "unknown"),
     ),
     "estimators.regressor": ("SymbolicRegressor",),
     "evolution.search": ("Search",),
@@ -59,6 +62,7 @@ _EXPORTS = {
     "runs.driver": ("Run",),
     "runs.folder": ("RunFolder",),
     "runs.progress": ("Progress",),
+    "runs.ranks": ("Ranks", "joined_ranks"),
     "settings": ("Settings",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

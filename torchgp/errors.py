@@ -32,6 +32,10 @@ class DeviceError(TorchGPError):
     """A device or back end that was asked for is not there."""
 
 
+class RankLostError(TorchGPError):
+    """Another process of a distributed search has died."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`, with the likeliest remedy."""
     names = list(known)

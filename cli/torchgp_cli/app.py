@@ -104,4 +104,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
         from torchgp_cli.terminal import complain
 
         complain("error", str(error))
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, torchgp.RankLostError) else 2)

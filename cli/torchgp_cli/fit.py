@@ -1,6 +1,7 @@
 """`torchgp fit`: read a table, search, record the run and print the result."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,16 @@ from numpy.typing import NDArray
 from rich.console import Console
 
 import torchgp
-from torchgp import DataError, RunFolder, Settings, TrainingTable, read_training_table, unknown
+from torchgp import (
+    DataError,
+    Model,
+    RankLostError,
+    RunFolder,
+    Settings,
+    TrainingTable,
+    read_training_table,
+    unknown,
+)
 from torchgp_cli import results
 from torchgp_cli.config import STDIN, repeating
 from torchgp_cli.options import FitOptions
@@ -45,28 +55,42 @@ class _Notes(logging.Handler):
 
 
 def fit_table(options: FitOptions, settings: Settings) -> None:
-    if options.out is not None:
+    """Under torchrun every rank searches, and rank 0 alone displays and writes."""
+    leads = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    if options.out is not None and leads:
         RunFolder.check_free(options.out)
-    screen = console(stderr=True, quiet=options.quiet)
+    screen = console(stderr=True, quiet=options.quiet or not leads)
     with _taking_notes(screen) as notes:
-        run = _prepare(options, settings, notes)
-        # Only now that no mistake is left to find does the run get a folder.
-        config = repeating(options, run.settings) | {"target": run.target}
-        name = "stdin" if options.data == STDIN else Path(options.data).stem
-        folder = RunFolder(options.out, config, name)
-        notes.log_to(folder)
-        notes.say(_plan(run))
-        with watching(screen) as display:
-            model = run.execute(folder.record, display)
-        try:
-            folder.finish(model)
-            notes.say(f"Saved to {folder.path} after {run.search.elapsed:.1f} s")
-        finally:  # a full disk must not cost the result
-            if options.as_json:
-                results.print_json(model, run=str(folder.path))
-            else:
-                screen.print()
-                results.print_front(model)
+        table = _read(options, notes)
+        with torchgp.joined_ranks() as ranks:
+            run = _prepare(table, options, settings, ranks)
+            model = _lead(run, options, notes, ranks) if leads else run.execute()
+    if model.stop_reason_ == "rank_lost":
+        saved = "; the front so far is saved" if leads else ""
+        raise RankLostError(f"another rank died or hangs, so the search stopped early{saved}")
+
+
+def _lead(
+    run: "torchgp.Run", options: FitOptions, notes: _Notes, ranks: "torchgp.Ranks | None"
+) -> Model:
+    # Only now that no mistake is left to find does the run get a folder.
+    config = repeating(options, run.settings) | {"target": run.target}
+    name = "stdin" if options.data == STDIN else Path(options.data).stem
+    folder = RunFolder(options.out, config, name)
+    notes.log_to(folder)
+    notes.say(_plan(run) + (f", on each of {ranks.count} ranks" if ranks else ""))
+    with watching(notes.screen) as display:
+        model = run.execute(folder.record, display)
+    try:
+        folder.finish(model)
+        notes.say(f"Saved to {folder.path} after {run.search.elapsed:.1f} s")
+    finally:  # a full disk must not cost the result
+        if options.as_json:
+            results.print_json(model, run=str(folder.path))
+        else:
+            notes.screen.print()
+            results.print_front(model)
+    return model
 
 
 @contextmanager
@@ -82,7 +106,7 @@ def _taking_notes(screen: Console) -> Iterator[_Notes]:
         logger.setLevel(level)
 
 
-def _prepare(options: FitOptions, settings: Settings, notes: _Notes) -> "torchgp.Run":
+def _read(options: FitOptions, notes: _Notes) -> TrainingTable:
     group = options.validation_group
     table = read_training_table(
         options.data,
@@ -92,9 +116,15 @@ def _prepare(options: FitOptions, settings: Settings, notes: _Notes) -> "torchgp
         labels=() if group is None else (group,),
         decimal=options.decimal,
     )
-    extrapolate = _column(table, options.validation_extrapolate)
     for line in _describe(table):
         notes.say(line)
+    return table
+
+
+def _prepare(
+    table: TrainingTable, options: FitOptions, settings: Settings, ranks: "torchgp.Ranks | None"
+) -> "torchgp.Run":
+    group = options.validation_group
     return torchgp.Run(
         table.X,
         table.y,
@@ -102,7 +132,8 @@ def _prepare(options: FitOptions, settings: Settings, notes: _Notes) -> "torchgp
         variables=table.variables,
         target=table.target,
         groups=None if group is None else table.labels[group],
-        extrapolate=extrapolate,
+        extrapolate=_column(table, options.validation_extrapolate),
+        ranks=ranks,
     )
 
 

@@ -46,6 +46,7 @@ HEADINGS = {
     "seed": "Where it runs",
     "validation": "Held-out rows",
     "population_size": "Evolution",
+    "refine_iterations": "Refinement and guided mutation",
 }
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import sys
-import warnings
 
 import numpy as np
 
@@ -17,16 +16,17 @@ def predict_table(model: Model, source: str, decimal: str | None) -> None:
     expression = model.expression_
     used = list(expression.used_columns)
     inputs = read_inputs(source, [expression.variables[i] for i in used], decimal=decimal)
-    X = np.zeros((len(inputs), len(expression.variables)), order="F")
-    X[:, used] = inputs
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        values = model.predict(X)
     csv.writer(sys.stdout, lineterminator="\n").writerow([_header(model.target)])
-    for start in range(0, len(values), CHUNK_ROWS):
-        print("\n".join(map(repr, values[start : start + CHUNK_ROWS].tolist())))
-    for warning in caught:
-        complain("warning", str(warning.message))
+    undefined = 0
+    for start in range(0, len(inputs), CHUNK_ROWS):
+        chunk = inputs[start : start + CHUNK_ROWS]
+        X = np.zeros((len(chunk), len(expression.variables)), order="F")
+        X[:, used] = chunk
+        values = expression(X)
+        undefined += np.count_nonzero(~np.isfinite(values))
+        print("\n".join(map(repr, values.tolist())))
+    if undefined:
+        complain("warning", f"the formula is undefined on {undefined:,} of {len(inputs):,} rows")
 
 
 def _header(name: str) -> str:

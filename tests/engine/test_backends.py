@@ -32,7 +32,9 @@ def test_every_operator_at_edge_and_ordinary_values(op, dtype, target):
     backend, device = target
     edges = np.array([(a, b, 0) for a, b in itertools.product(EDGES, EDGES)])
     with np.errstate(all="ignore"):
-        X = np.vstack([edges[:: 1 if op.arity == 2 else len(EDGES)], inputs(500, -1, 1), inputs(500, -30, 30)]).astype(dtype)
+        X = np.vstack(
+            [edges[:: 1 if op.arity == 2 else len(EDGES)], inputs(500, -1, 1), inputs(500, -30, 30)]
+        ).astype(dtype)
     programs = Population.parse([call(op)], VARIABLES, device)
     (expression,) = programs.expressions()
     actual = programs.evaluate(X, backend)[0].cpu().numpy()
@@ -75,7 +77,9 @@ def test_gradients_match_finite_differences(op, target):
     def values(constants):
         return programs.with_constants(constants).evaluate(inputs(9), backend)
 
-    assert torch.autograd.gradcheck(values, programs.constants.clone().requires_grad_(), fast_mode=True)
+    assert torch.autograd.gradcheck(
+        values, programs.constants.clone().requires_grad_(), fast_mode=True
+    )
 
 
 @pytest.mark.parametrize("rows", [1, 17, 700, 20_000])

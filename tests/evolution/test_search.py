@@ -203,3 +203,29 @@ def test_a_search_stopped_before_it_began_gives_the_mean():
     result = search.result()
     assert (result.generations, result.stop_reason, result.best.size) == (0, "interrupted", 1)
     assert math.isclose(result.best.loss, HARD.var(), rel_tol=0.05)
+
+
+@pytest.mark.parametrize("rare_rows", [150, 6])
+def test_a_term_that_few_rows_of_a_large_sorted_table_show_is_found(rare_rows):
+    table = inputs(300_000, 1, 3).astype(np.float32)
+    table[:-rare_rows, 2] = 0
+    result = run(table, 2.5 * table[:, 0] * table[:, 1] + table[:, 0] * table[:, 2])
+    assert (str(result.best.expression), result.stop_reason) == ("x0*(2.5*x1 + x2)", "exact")
+
+
+def test_outliers_do_not_steer_the_sample():
+    rng = np.random.default_rng(0)
+    table = inputs(20_000, 1, 3)
+    y = 2.5 * table[:, 0] * table[:, 1] + (rng.random(20_000) < 0.01) * rng.normal(0, 20, 20_000)
+    order = y.argsort()
+    pick = run(table[order], y[order], generations=12).best.expression
+    assert pick.size == 5 and pick.constants == pytest.approx([2.5], rel=0.01)
+
+
+def test_a_state_can_be_differentiated():
+    (state,) = Search(Regression(X, HARD), Settings(generations=1, seed=0, **SMALL))
+    best = state.population[int(state.loss.argmin())]
+    state.population.constants.requires_grad_()
+    best.constants.requires_grad_()
+    best.evaluate(X).sum().backward()
+    assert best.constants.grad.any()

@@ -1,5 +1,6 @@
 """A table as the back ends read it: in blocks of rows, each column contiguous."""
 
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -108,8 +109,11 @@ def as_floats(values: Any, name: str) -> Tensor:
         array = array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold real numbers: {error}") from None
-    shareable = array.flags.writeable and min(array.strides, default=0) >= 0
-    return torch.from_numpy(array if shareable else array.copy())
+    if any(step < 0 or step % array.itemsize for step in array.strides):
+        array = array.copy()
+    with warnings.catch_warnings():  # of a read-only array, which nothing here writes to
+        warnings.simplefilter("ignore", UserWarning)
+        return torch.from_numpy(array)
 
 
 def checked_data(X: Any, y: Any = None, weights: Any = None) -> Data:

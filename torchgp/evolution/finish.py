@@ -18,7 +18,16 @@ FINALIST_NATS = 60.0  # and they are within this of the best
 SMALL = 7  # the prunings of formulas up to this size fill the front's smallest sizes
 SHORT = 16  # formulas up to this size are rounded and rewritten, whether finalists or not
 SCREENING_ROWS = 1 << 16  # of a larger table, which tell what is worth scoring on all
-POLISH_ROWS = 1 << 21  # the pick's constants are fitted to all rows, up to this many
+POLISH_ROWS = 1 << 20  # the pick's constants are fitted to all rows, up to this many
+#: The polish takes about as long as this many generations, and the front has about this many nodes.
+FINISH_GENERATIONS, FINISH_NODES = 4, 1000
+NODE_ROWS_A_SECOND = {"cpu": 3e9, "cuda": 1e11}  # on a modest device
+
+
+def finish_seconds(env: Environment, generation_seconds: float) -> float:
+    """About how long `finish` takes, with some to spare."""
+    rate = NODE_ROWS_A_SECOND[env.device.type]
+    return FINISH_GENERATIONS * generation_seconds + FINISH_NODES * len(env.table) / rate
 
 
 def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:

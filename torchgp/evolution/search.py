@@ -3,23 +3,24 @@
 import secrets
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 
 from torchgp.engine.threads import threads
+from torchgp.errors import RankLostError
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.finish import finish
+from torchgp.evolution.finish import finish, finish_seconds
 from torchgp.evolution.generation import audit, start, step
+from torchgp.evolution.migration import MIGRATE_EVERY, Peers, agree, migrate
 from torchgp.evolution.state import State
-from torchgp.fitting.exactness import exact_fit
+from torchgp.fitting.exactness import exact_fit, may_be_exact
 from torchgp.language.front import Result
 from torchgp.problems.regression import Regression
-from torchgp.settings import Settings
-from torchgp.settings.search import FALLBACK_SECONDS, FALLBACK_STALL
+from torchgp.settings.search import FALLBACK_SECONDS, FALLBACK_STALL, Settings
 
-#: The finish takes about as long as this many generations, and scores about this many programs.
-FINISH_GENERATIONS, FINISH_PROGRAMS = 4, 30
-NODE_ROWS_A_SECOND = 2e9  # a modest processor's
+_CUT_SHORT = ("interrupted", "max_time")
 
 
 class _Stop(Exception):
@@ -32,18 +33,20 @@ class Search:
     The clock decides only when to stop, so a seed and a number of generations repeat a search.
     """
 
-    def __init__(self, problem: Regression, settings: Settings | None = None) -> None:
-        self.problem, self.settings = problem, settings or Settings()
+    def __init__(
+        self, problem: Regression, settings: Settings | None = None, peers: Peers | None = None
+    ) -> None:
+        self.problem, self.settings, self._peers = problem, settings or Settings(), peers
         self.seed = secrets.randbelow(2**31) if self.settings.seed is None else self.settings.seed
-        self._env = Environment(problem, self.settings, self.seed)
+        self._env = Environment(problem, self.settings, self.seed, peers.rank if peers else 0)
         self.device, self.backend = self._env.device, self._env.backend.name
         unlimited = self.settings.max_time is None and self.settings.generations is None
         self.time_limit = FALLBACK_SECONDS if unlimited else self.settings.max_time
         self._stall_limit = self.settings.stall or (FALLBACK_STALL if unlimited else None)
         self.stop_reason: str | None = None
+        self._interrupted, self._reserve = False, finish_seconds(self._env, 0.0)
         self._began = time.monotonic()
-        self._interrupted, self._reserve = False, 0.0
-        with threads(self._env.n_jobs), torch.inference_mode():
+        with self._working():
             self.state = start(self._env)
 
     @property
@@ -56,36 +59,57 @@ class Search:
 
     def __iter__(self) -> Iterator[State]:
         while self.stop_reason is None:
-            self._env.check = self._check
-            try:
-                with threads(self._env.n_jobs), torch.inference_mode():
-                    self._check()
-                    state = step(self.state, self._env)
-                    state, exact = self._verified(state)
-                    self.stop_reason = "exact" if exact else self._reason_to_stop(state)
-            except _Stop as stop:
-                (self.stop_reason,) = stop.args
-                return
-            finally:
-                self._env.check = lambda: None
-            self.state = state
-            scoring = (
-                FINISH_PROGRAMS
-                * self.settings.max_size
-                / 2
-                * len(self.problem)
-                / NODE_ROWS_A_SECOND
+            before = self.state
+            with self._working():
+                state, self.stop_reason = self._with_peers(*self._generation())
+            # Tensors from inference mode would refuse a user's autograd, but their copies do not.
+            population = state.population
+            population = population.with_nodes(
+                population.codes.clone(), population.constants.clone()
             )
-            self._reserve = FINISH_GENERATIONS * self.elapsed / state.generation + scoring
-            yield state
+            self.state = replace(state, population=population, loss=state.loss.clone())
+            if state.generation > before.generation:
+                self._reserve = finish_seconds(self._env, self.elapsed / state.generation)
+                yield self.state
 
     def result(self) -> Result:
         """The polished front and the default pick. The search's own state is left as it is."""
         state = self.state
-        with threads(self._env.n_jobs), torch.inference_mode():
+        with self._working():
             front, pick = finish(state, self._env)
         reason = self.stop_reason or "interrupted"
         return Result(front, pick, state.generation, state.evaluations, self.seed, reason)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with threads(self._env.n_jobs), torch.inference_mode():
+            yield
+
+    def _generation(self) -> tuple[State, str | None]:
+        """The next state, or the present one if that was cut short; and any reason to stop."""
+        self._env.check = self._check
+        try:
+            self._check()
+            state, exact = self._verified(step(self.state, self._env))
+            return state, "exact" if exact else self._reason_to_stop(state)
+        except _Stop as stop:
+            return self.state, stop.args[0]
+        finally:
+            self._env.check = lambda: None
+
+    def _with_peers(self, state: State, reason: str | None) -> tuple[State, str | None]:
+        if self._peers is None:
+            return state, reason
+        try:
+            reason = agree(reason, self._peers)
+            state = self.state if reason in _CUT_SHORT else state
+            due = state.generation % MIGRATE_EVERY == 0
+            # A generation's migration happens once, be it due or the last.
+            if not due if reason in _CUT_SHORT else due or reason is not None:
+                state = migrate(state, self._env, self._peers)
+        except RankLostError:
+            reason = "rank_lost"
+        return state, reason
 
     def _check(self) -> None:
         if self._interrupted:
@@ -97,18 +121,20 @@ class Search:
     def _verified(self, state: State) -> tuple[State, bool]:
         """Whether the leader fits every row exactly. Rows that it misses join the reference."""
         env, reference = self._env, state.samples.reference.data
-        if state.generation > 1 and not state.best_loss < self.state.best_loss:
+        improved = state.generation == 1 or state.best_loss < self.state.best_loss
+        if not (improved and may_be_exact(state.best_loss, env.problem)):
             return state, False
         exact = exact_fit(state.archive.leader, env.problem, reference, env.backend)
         if exact is None or len(reference) == len(env.table):
             return state, exact is not None
         state = audit(state, exact.program, env)
         reference = state.samples.reference.data
-        return state, exact_fit(exact.program, env.problem, reference, env.backend) is not None
+        return state, exact_fit(
+            state.archive.leader, env.problem, reference, env.backend
+        ) is not None
 
     def _reason_to_stop(self, state: State) -> str | None:
-        settings = self.settings
-        relative = settings.stop_relative_loss
+        settings, relative = self.settings, self.settings.stop_relative_loss
         thresholds = (
             settings.stop_loss,
             None if relative is None else relative * self.problem.variance,

@@ -16,14 +16,18 @@ ROWS_PER_CONSTANT = 3
 #: A loss within this factor of the target's rounding, or below this share of its variance, may be
 #: an exact fit that refinement has not finished.
 NEAR_ROUNDING, NEAR_ZERO = 1e4, 1e-9
-POLISH_ROWS, POLISH_ITERATIONS = 1024, 40
+POLISH_ITERATIONS = 20
 WORST_ROW = 8.0  # tolerances
 
 
 class Exact(NamedTuple):
     program: Population  # with its constants polished
-    data: Data  # some rows, weighted by the inverse square of their tolerance
+    data: Data  # the rows, weighted by the inverse square of their tolerance
     loss: float  # on `data`, that of residuals as large as their tolerance
+
+
+def may_be_exact(loss: float, problem: Regression) -> bool:
+    return loss <= max(NEAR_ROUNDING * problem.least_loss, NEAR_ZERO * problem.variance)
 
 
 def exact_fit(
@@ -33,13 +37,11 @@ def exact_fit(
     constants = int((program.codes == CONSTANT).sum())
     if int(program.sizes) > 1 and ROWS_PER_CONSTANT * constants > len(reference):
         return None
-    near = max(NEAR_ROUNDING * problem.least_loss, NEAR_ZERO * problem.variance)
-    if not backend.loss(link(program), reference) <= near:
+    if not may_be_exact(float(backend.loss(link(program), reference)), problem):
         return None
     tolerance = problem.tolerance(program, reference, backend)
-    some = slice(None, None, max(len(reference) // POLISH_ROWS, 1))
     unit = float(tolerance.median())
-    data = Data(reference.X[some], reference.target[some], (unit / tolerance[some]).square())
+    data = Data(reference.X, reference.target, (unit / tolerance).square())
     program, _ = levenberg_marquardt(
         program, data, backend, POLISH_ITERATIONS, damping=1e-9, tolerance=1e-3
     )

@@ -45,7 +45,11 @@ class Regression:
             raise DataError(f"variables must be {count} different names, one for each column of X")
         _require_finite(self.X, self.variables)
         _require_finite(self.y[:, None], ["y"])
-        if not 1 / _LARGEST_TARGET < (float(self.y.abs().max()) or 1) < _LARGEST_TARGET:
+        if (
+            not 1 / _LARGEST_TARGET
+            < (max(abs(float(end)) for end in self.y.aminmax()) or 1)
+            < _LARGEST_TARGET
+        ):
             raise DataError("the squares of y are beyond float64; give it in other units")
 
     def __len__(self) -> int:

@@ -21,7 +21,7 @@ from torchgp.runs.progress import Progress
 SETTINGS, LOG, HISTORY = "settings.toml", "log.txt", "history.jsonl"
 DEFAULT_PARENT = Path("runs")
 #: The stops that the settings and the seed do not determine.
-UNREPEATABLE_STOPS = ("max_time", "interrupted")
+UNREPEATABLE_STOPS = ("max_time", "interrupted", "rank_lost")
 
 
 class RunFolder:

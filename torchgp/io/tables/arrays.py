@@ -2,6 +2,7 @@
 
 import re
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +15,40 @@ from torchgp.io.tables.table import Column, Table
 INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: \d+|")
 
 
-def read_parquet(data: bytes) -> Table:
-    stored = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
-    columns = [column.combine_chunks() for column in stored.columns]
-    return _table(list(zip(stored.column_names, columns, strict=True)))
+def read_parquet(source: bytes | Path) -> Table:
+    """Columns of floats go, a batch at a time, into one array for each precision."""
+    file = pq.ParquetFile(
+        pa.BufferReader(source) if isinstance(source, bytes) else source,
+        buffer_size=1 << 20,
+        pre_buffer=False,
+    )
+    kinds, rows = file.schema_arrow.types, file.metadata.num_rows
+    floats: dict[int, np.ndarray] = {}
+    for kind in (pa.float32(), pa.float64()):
+        places = [j for j, each in enumerate(kinds) if each == kind]
+        floats |= dict(
+            zip(places, np.empty((len(places), rows), f"f{kind.byte_width}"), strict=True)
+        )
+    others: dict[int, list[pa.Array]] = {j: [] for j in range(len(kinds)) if j not in floats}
+    start = 0
+    for batch in file.iter_batches(use_threads=False):
+        for j, column in floats.items():
+            column[start : start + len(batch)] = batch.column(j)
+        for j, chunks in others.items():
+            chunks.append(batch.column(j))
+        start += len(batch)
+    columns = floats | {
+        j: pa.chunked_array(chunks, kinds[j]).combine_chunks() for j, chunks in others.items()
+    }
+    return _table([(name, columns[j]) for j, name in enumerate(file.schema_arrow.names)])
 
 
-def read_numpy(data: bytes) -> Table:
-    stored = np.load(BytesIO(data), allow_pickle=False)
+def read_numpy(source: bytes | Path) -> Table:
+    """A .npy file on disk is mapped into memory, and never written to."""
+    if isinstance(source, bytes):
+        stored = np.load(BytesIO(source), allow_pickle=False)
+    else:
+        stored = np.asarray(np.load(source, mmap_mode="c", allow_pickle=False))
     arrays = {"x": stored} if isinstance(stored, np.ndarray) else dict(stored)
     if any(array.ndim not in (1, 2) for array in arrays.values()) or (
         len({len(array) for array in arrays.values()}) > 1
@@ -43,10 +70,12 @@ def read_numpy(data: bytes) -> Table:
             named.append((key, columns[0]))
         else:
             named += [(f"{key}{j}", column) for j, column in enumerate(columns)]
-    return _table([(name, _to_arrow(name, values)) for name, values in named])
+    return _table([(name, _cells(name, values)) for name, values in named])
 
 
-def _to_arrow(name: str, values: np.ndarray) -> pa.Array:
+def _cells(name: str, values: np.ndarray) -> pa.Array | np.ndarray:
+    if values.dtype in (np.float32, np.float64):
+        return values
     if values.dtype.kind == "c":
         raise DataError(f'column "{name}" is complex; save its real and imaginary parts apart')
     if values.dtype == np.longdouble:
@@ -54,8 +83,8 @@ def _to_arrow(name: str, values: np.ndarray) -> pa.Array:
     return pa.array(values.astype(values.dtype.newbyteorder("=")))
 
 
-def _table(named: list[tuple[str, pa.Array]]) -> Table:
-    places = np.arange(len(named[0][1]) if named else 0) + 1
+def _table(named: list[tuple[str, pa.Array | np.ndarray]]) -> Table:
+    places = range(1, 1 + (len(named[0][1]) if named else 0))
     columns, unnamed = [], {}
     for j, (name, cells) in enumerate(named):
         if INDEX_NAME.fullmatch(name.strip()):
@@ -65,8 +94,10 @@ def _table(named: list[tuple[str, pa.Array]]) -> Table:
     return Table(columns, len(places), unnamed)
 
 
-def _plain(cells: pa.Array) -> pa.Array:
+def _plain(cells: pa.Array | np.ndarray) -> pa.Array | np.ndarray:
     """Machine numbers as they are; anything else as text, to be judged like a text file's."""
+    if isinstance(cells, np.ndarray):
+        return cells
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):

@@ -40,16 +40,21 @@ DAMAGE = (
 
 
 def read_table(source: str | Path, decimal: str | None) -> Table:
-    data = _read_bytes(source)
+    path = Path(source)
+    start = _read_bytes(source, len(NPY)) if str(source) != "-" and path.is_file() else b""
     try:
-        return _parse(data, decimal)
+        # These two can be large, and are read with no copy of the file in memory.
+        for signature, read in ((NPY, read_numpy), (PARQUET, read_parquet)):
+            if start.startswith(signature):
+                return read(path)
+        return _parse(_read_bytes(source), decimal)
     except DataError:
         raise
     except DAMAGE as error:
         raise DataError(f"the file is damaged or holds no plain table ({error})") from error
 
 
-def _read_bytes(source: str | Path) -> bytes:
+def _read_bytes(source: str | Path, most: int = -1) -> bytes:
     if str(source) == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise DataError("nothing is piped in; pipe a table, or name a file")
@@ -57,7 +62,8 @@ def _read_bytes(source: str | Path) -> bytes:
     if Path(source).is_dir():
         raise DataError("this is a folder; name a file in it")
     try:
-        return Path(source).read_bytes()
+        with Path(source).open("rb") as file:
+            return file.read(most)
     except OSError as error:
         raise DataError(str(error.strerror).lower()) from error
 

@@ -43,7 +43,7 @@ def is_missing(cells: pa.Array) -> np.ndarray:
 
 
 def is_text(column: Column) -> bool:
-    return pa.types.is_large_string(column.cells.type)
+    return isinstance(column.cells, pa.Array) and pa.types.is_large_string(column.cells.type)
 
 
 def why_not_numeric(column: Column) -> str | None:
@@ -105,9 +105,9 @@ class NumberReader:
 
 
 def _stored(column: Column) -> np.ndarray:
-    values = column.cells.to_numpy(zero_copy_only=False)
+    values = np.asarray(column.cells)
     narrow = values.dtype in (np.float16, np.float32)
-    return values.astype(np.float32 if narrow else np.float64)
+    return values.astype(np.float32 if narrow else np.float64, copy=False)
 
 
 def _proven_mark(table: Table) -> str | None:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from torchgp.errors import DataError
 from torchgp.io.tables.formats import read_table
@@ -44,17 +46,20 @@ def read_training_table(
         used = [*inputs, output]
         values = [numbers.read(column) for column in used]
         tags = {column.name: _label(column, numbers) for column in table.pick(list(labels))}
-        empty = {column.name: np.isnan(v) for column, v in zip(used, values, strict=True)}
+        empty = {
+            c.name: np.isnan(v) for c, v in zip(used, values, strict=True) if np.isnan(v.min())
+        }
         empty |= {name: _unlabelled(tag) for name, tag in tags.items()}
-        keep = _complete_rows(empty)
+        keep = _complete_rows(empty, table.rows)
         for column, value in zip(used, values, strict=True):
             if (infinite := np.isinf(value) & keep).any():
                 cell = column.quote(int(infinite.argmax()))
                 raise DataError(f"{cell} is infinite; correct it, or empty it to drop the row")
 
+    values = values if keep.all() else [value[keep] for value in values]
     return TrainingTable(
-        X=_stack([value[keep] for value in values[:-1]]),
-        y=values[-1][keep],
+        X=_stack(values[:-1]),
+        y=values[-1],
         variables=tuple(column.name for column in inputs),
         target=output.name,
         labels={name: tag[keep] for name, tag in tags.items()},
@@ -156,8 +161,8 @@ def _refuse_error_bars(table: Table, inputs: list[Column], target: Column | None
 def _label(column: Column, numbers: NumberReader) -> np.ndarray:
     """Whole numbers stay integers, since float64 would merge long identifiers."""
     if not is_text(column):
-        return column.cells.to_numpy(zero_copy_only=False)
-    text = column.cells.to_numpy(zero_copy_only=False)
+        return np.asarray(column.cells)
+    text = np.asarray(column.cells)
     if matches(column.cells, r"0|-?[1-9]\d{0,17}").all():
         return text.astype(np.int64)
     if matches(column.cells, r"0\d+|\d{16,}").any():
@@ -172,8 +177,8 @@ def _unlabelled(label: np.ndarray) -> np.ndarray:
     return label == "" if label.dtype.kind == "U" else np.isnan(label)
 
 
-def _complete_rows(empty: dict[str, np.ndarray]) -> np.ndarray:
-    keep = ~np.logical_or.reduce(list(empty.values()))
+def _complete_rows(empty: dict[str, np.ndarray], rows: int) -> np.ndarray:
+    keep = ~reduce(np.logical_or, empty.values(), np.zeros(rows, bool))
     if not keep.any():
         worst = max(empty, key=lambda name: empty[name].sum())
         raise DataError(
@@ -184,7 +189,14 @@ def _complete_rows(empty: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def _stack(columns: list[np.ndarray]) -> np.ndarray:
-    """Float32 data stays float32, beside any columns that it holds exactly, such as counts."""
+    """Float32 data stays float32, beside any columns that it holds exactly, such as counts.
+
+    Neighbouring columns of one array are not copied.
+    """
+    first, steps = columns[0], set(np.diff([column.ctypes.data for column in columns]).tolist())
+    layouts = {(id(each.base), each.dtype, each.strides) for each in columns}
+    if first.base is not None and len(layouts) == len(steps) == 1 and (step := steps.pop()) > 0:
+        return as_strided(first, (len(first), len(columns)), (first.strides[0], step))
     with np.errstate(over="ignore"):
         narrow = any(column.dtype == np.float32 for column in columns) and all(
             np.array_equal(column.astype(np.float32), column, equal_nan=True) for column in columns

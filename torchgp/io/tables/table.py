@@ -12,8 +12,8 @@ from torchgp.errors import DataError, unknown
 @dataclass(frozen=True)
 class Column:
     name: str
-    cells: pa.Array  # trimmed text, or the type that a binary format stored
-    places: np.ndarray  # (rows,) where each cell is in the file, counted from 1
+    cells: pa.Array | np.ndarray  # trimmed text, or the numbers that a binary format stored
+    places: np.ndarray | range  # (rows,) where each cell is in the file, counted from 1
     unit: str = "row"  # what `places` counts
 
     def quote(self, row: int) -> str:
