@@ -1,7 +1,10 @@
 """From the archive to the front that is returned, and the default pick."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+
+from torch import Tensor
 
 from torchgp.engine.population import Population
 from torchgp.evolution.environment import Environment
@@ -12,6 +15,7 @@ from torchgp.fitting.exactness import exact_fit
 from torchgp.language.algebra.tidy import Tidier
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member
+from torchgp.problems.outliers import Outliers
 
 FINALISTS = 3  # formulas that get the full polish
 FINALIST_NATS = 60.0  # and they are within this of the best
@@ -35,13 +39,9 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
     problem, reference, archive = env.problem, state.samples.reference, state.archive
     programs = archive.programs[archive.loss.isfinite()]
     tidier = Tidier(frozenset(env.settings.operators), problem.positive_columns)
+    constant_nats = env.constant_nats(state.best_loss, len(reference.data))
     polisher = Polisher(
-        env,
-        reference.data,
-        problem.least_loss,
-        env.constant_nats(state.best_loss, len(reference.data)),
-        tidier,
-        lambda each: reference.caution(each, state.unexplained, env, thorough=True),
+        env, reference.data, problem.least_loss, constant_nats, tidier, _caution(state, env)
     )
     small = polisher.prunings(programs[programs.sizes <= SMALL])
     small = small[env.grammar.within_limits(small)]
@@ -72,6 +72,23 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
             0
         ].expressions()
     return _front([polisher.spelt(pick), *others], env, exact=False)
+
+
+def _caution(state: State, env: Environment) -> Callable[[Population], Tensor]:
+    """The factor on a loss for blowing up near the data, and for fitting outliers."""
+    reference = state.samples.reference
+    weights = 1 if reference.data.weights is None else reference.data.weights
+
+    def squares(programs: Population) -> Tensor:
+        return (reference.data.target - env.values(programs, reference.data)).square() * weights
+
+    outliers = Outliers.of(squares(state.archive.leader)[0])
+
+    def caution(programs: Population) -> Tensor:
+        factor = reference.caution(programs, state.unexplained, env, thorough=True)
+        return factor * outliers.factor(squares(programs)) if outliers else factor
+
+    return caution
 
 
 def _front(

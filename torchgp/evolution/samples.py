@@ -19,6 +19,7 @@ from torchgp.problems.vicinity import Vicinity
 
 REFERENCE_ROWS = 1 << 14  # the archive is scored on all rows, up to this many
 RANKING_FACTOR = 4  # children are ranked on this many times the rows that first refine them
+PINNED_ODDS = 8  # a row that is drawn with this many times the usual odds stays
 RELEVANCE_ROWS = 2048
 RANKING_POINTS = 128  # of the vicinity
 #: Samples double for each factor of NOISE_STEP by which the best loss, as a share of the target's
@@ -36,32 +37,33 @@ class Reference:
 
     data: Data
     vicinity: Vicinity
+    pinned: Tensor  # (rows,): places in the table of rows that some leader got badly wrong
 
     @classmethod
     def first(cls, env: Environment, chance: Chance) -> "Reference":
-        data = spread(len(env.table), REFERENCE_ROWS, chance.generator).of(env.table)
-        return cls(data, Vicinity.of(data, chance.generator))
+        rows = spread(len(env.table), REFERENCE_ROWS, chance.generator)
+        data = rows.of(env.table)
+        return cls(data, Vicinity.of(data, chance.generator), rows.index[:0])
 
     def audited(self, leader: Population, env: Environment, chance: Chance) -> "Reference":
-        """Rows drawn anew from the whole table, with extra odds for those that `leader` gets wrong."""
+        """Rows drawn anew from the whole table, with extra odds for those that `leader` misses."""
+        undefined = env.problem.variance**0.5  # the error on a row where it is
 
-        def errors() -> Iterator[Tensor]:
+        def errors(pinned: Tensor) -> Iterator[Tensor]:
+            first = 0
             for rows in env.table.pieces():
                 env.check()
-                yield (rows.target.to(env.device) - env.values(leader, rows)[0]).abs()
+                error = (rows.target.to(env.device) - env.values(leader, rows)[0]).abs()
+                here = pinned[(pinned >= first) & (pinned < first + len(rows))] - first
+                yield error.nan_to_num_(undefined, undefined).index_fill_(0, here, torch.inf)
+                first += len(rows)
 
-        # A row where it is undefined is as wrong as a row can be.
-        size = env.problem.variance**0.5
-        mean = torch.stack([each.nan_to_num(size, size).sum() for each in errors()]).sum() / len(
-            env.table
-        )
-        rows = draw(
-            (each.nan_to_num(size, size) for each in errors()),
-            mean,
-            REFERENCE_ROWS,
-            chance.generator,
-        )
-        return Reference(rows.of(env.table), self.vicinity)
+        mean = sum(each.sum() for each in errors(self.pinned[:0])) / len(env.table)
+        rows = draw(errors(self.pinned), mean, REFERENCE_ROWS, chance.generator)
+        assert rows.weights is not None
+        # Once the leader fits them, rare rows would be lost again unless they are kept.
+        rare = rows.index[rows.weights < rows.weights.max() / PINNED_ODDS][: REFERENCE_ROWS // 8]
+        return Reference(rows.of(env.table), self.vicinity, rare)
 
     @cached_property
     def relevance(self) -> Relevance:

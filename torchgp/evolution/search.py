@@ -127,11 +127,10 @@ class Search:
         exact = exact_fit(state.archive.leader, env.problem, reference, env.backend)
         if exact is None or len(reference) == len(env.table):
             return state, exact is not None
-        state = audit(state, exact.program, env)
-        reference = state.samples.reference.data
-        return state, exact_fit(
-            state.archive.leader, env.problem, reference, env.backend
-        ) is not None
+        audited = audit(state, exact.program, env)
+        if exact_fit(exact.program, env.problem, audited.samples.reference.data, env.backend):
+            return state, True
+        return audited, False
 
     def _reason_to_stop(self, state: State) -> str | None:
         settings, relative = self.settings, self.settings.stop_relative_loss

@@ -38,7 +38,7 @@ def spread(total: int, count: int, rng: Generator) -> Rows:
     )
 
 
-def draw(errors: Iterable[Tensor], mean_error: Tensor, count: int, rng: Generator) -> Rows:
+def draw(errors: Iterable[Tensor], mean_error: Tensor | float, count: int, rng: Generator) -> Rows:
     """`count` different rows, some of them with odds in proportion to their error.
 
     `errors` gives every row's in turn, a block at a time; there are more than `count` in all.
@@ -52,10 +52,12 @@ def draw(errors: Iterable[Tensor], mean_error: Tensor, count: int, rng: Generato
     return Rows(index.long(), (kept[0, -1] / odds).clamp(min=1))
 
 
-def _priorities(errors: Iterable[Tensor], mean_error: Tensor, rng: Generator) -> Iterator[Tensor]:
+def _priorities(
+    errors: Iterable[Tensor], mean_error: Tensor | float, rng: Generator
+) -> Iterator[Tensor]:
     first = 0
     for error in errors:
-        odds = HARD_SHARE - 1 + (error / mean_error).nan_to_num(0.0, 0.0)
+        odds = HARD_SHARE - 1 + (error / mean_error).nan_to_num(0.0, 1e30)
         noise = 1 - torch.rand(len(error), generator=rng, device=rng.device, dtype=odds.dtype)
         index = torch.arange(first, first := first + len(error), device=rng.device)
         yield torch.stack([odds / noise, odds, index])
