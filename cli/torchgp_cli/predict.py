@@ -23,7 +23,7 @@ def predict_table(model: Model, source: str, decimal: str | None) -> None:
         X = np.zeros((len(chunk), len(expression.variables)), order="F")
         X[:, used] = chunk
         values = expression(X)
-        undefined += np.count_nonzero(~np.isfinite(values))
+        undefined += int(np.count_nonzero(~np.isfinite(values)))
         print("\n".join(map(repr, values.tolist())))
     if undefined:
         complain("warning", f"the formula is undefined on {undefined:,} of {len(inputs):,} rows")

@@ -10,29 +10,48 @@ import sys
 import tempfile
 from pathlib import Path
 
+import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
+from torchgp import Population
+from torchgp.engine.codes import CONSTANT
 from torchgp.engine.gpu import kernels
-from torchgp.engine.gpu.backend import STACK_OPTIONS, TAPE_OPTIONS
+from torchgp.engine.gpu.backend import TritonBackend
+from torchgp.engine.linking import link
 
 
-def compiled(kernel, real, capability, options):
-    constants = {name: value for name, value in options.items() if name.isupper()}
-    pointers = dict.fromkeys(["constants", "columns", "scratch", "jacobian"], f"*{real}")
-    pointers |= {"instructions": "*i32", "counts": "*i32"}
-    pointers["out"] = "*fp64" if constants.get("SUMS") else f"*{real}"
-    kinds = pointers | dict.fromkeys(constants, "constexpr")
-    signature = {name: kinds.get(name, "i32") for name in kernel.arg_names}
-    aligned = [
-        i for i, name in enumerate(kernel.arg_names) if name in (*pointers, "rows", "stride")
-    ]
-    source = ASTSource(
-        kernel, signature, constants, {(i,): [["tt.divisibility", 16]] for i in aligned}
-    )
-    target = GPUTarget("cuda", capability, 32)
-    return triton.compile(source, target, {"num_warps": options["num_warps"]})
+class AbsentCard:
+    """Enough of a driver for Triton to compile as it would before a launch."""
+
+    def __init__(self, capability):
+        self.get_current_target = lambda: GPUTarget("cuda", capability, 32)
+        self.get_current_device = lambda: 0
+        self.get_current_stream = lambda device: 0
+
+
+def compiled(dtype, capability):
+    """The different kernels that each of the back end's calls needs, for many shapes."""
+    triton.runtime.driver.set_active(AbsentCard(capability))
+    launched, found = [], {"sums": set(), "values": set(), "jacobian": set()}
+    for kernel in (kernels.on_stack, kernels.on_tape):
+        kernel.run = lambda *arguments, run=kernel.run, **options: launched.append(
+            run(*arguments, **options | {"warmup": True})
+        )
+    backend = TritonBackend()
+    for formulas, columns, rows in (
+        (["2"], 1, 1),
+        (["x0*2 + 1"] * 16, 16, 64),
+        (["-(" + " + ".join(["1.5"] * 16) + ")", "x1"] * 3, 2, 1001),
+    ):
+        programs = Population.parse(formulas, [f"x{i}" for i in range(columns)])
+        data = programs.data(torch.ones(rows, columns, dtype=dtype), torch.ones(rows))
+        backend.loss(link(programs), data)
+        backend.values(link(programs), data)
+        backend.jacobian(link(programs, programs.codes == CONSTANT), data)
+        for each, kernel in zip(found.values(), launched[-3:], strict=True):
+            each.add(kernel)
+    return found
 
 
 def resources(ptx):
@@ -54,12 +73,9 @@ def carried(ttir):
 
 
 if __name__ == "__main__":
-    real, capability, found = sys.argv[1], int(sys.argv[2]), {}
-    for name, kernel, options in (
-        ("sums", kernels.on_stack, STACK_OPTIONS | {"SUMS": True}),
-        ("values", kernels.on_stack, STACK_OPTIONS | {"SUMS": False}),
-        ("jacobian", kernels.on_tape, TAPE_OPTIONS),
-    ):
-        code = compiled(kernel, real, capability, options).asm
-        found[name] = resources(code["ptx"]) | {"carried": carried(code["ttir"])}
-    print(json.dumps(found))
+    report = {}
+    for name, versions in compiled(getattr(torch, sys.argv[1]), int(sys.argv[2])).items():
+        code = next(iter(versions)).asm
+        report[name] = resources(code["ptx"]) | {"carried": carried(code["ttir"])}
+        report[name]["versions"] = len(versions)
+    print(json.dumps(report))

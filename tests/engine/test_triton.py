@@ -18,7 +18,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @pytest.mark.parametrize(
-    ("real", "capability"), [("fp32", 80), ("fp32", 90), ("fp64", 80), ("fp64", 90)]
+    ("real", "capability"), [("float32", 80), ("float32", 90), ("float64", 80), ("float64", 90)]
 )
 def test_the_kernels_compile_and_the_loop_carries_the_whole_stack(real, capability):
     script = Path(__file__).with_name("compile_kernels.py")
@@ -32,7 +32,8 @@ def test_the_kernels_compile_and_the_loop_carries_the_whole_stack(real, capabili
     assert done.returncode == 0, done.stderr
     kernels = json.loads(done.stdout)
     assert kernels["sums"]["carried"] == kernels["values"]["carried"] == 6  # the top and five slots
-    if real == "fp32":
+    assert [each["versions"] for each in kernels.values()] == [1, 1, 1]  # whatever the shapes
+    if real == "float32":
         assert [each["spills"] for each in kernels.values()] == [0, 0, 0]
 
 

@@ -72,3 +72,15 @@ def test_trees_stay_well_formed_and_within_a_tight_limit():
             assert formula.size <= 9 and evaluate(formula, X).shape == (300,)
     for member in search.result().front:
         assert member.loss == pytest.approx(np.mean((evaluate(member.expression, X) - HARD) ** 2))
+
+
+def test_no_tensor_is_made_without_naming_its_device():
+    table = inputs(20_000, 1, 3, columns=12)
+    problem = Regression(
+        table, table[:, 0] * np.exp(table[:, 1] * table[:, 2]) + np.cos(range(20_000))
+    )
+    with torch.device("meta"):  # such a tensor would land here, and clash with the others
+        search = Search(problem, Settings(seed=0, generations=32, device="cpu", **SMALL))
+        for _ in search:
+            pass
+        assert search.result().best.r2 > 0.99

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,12 +21,13 @@ _PIECE_ROWS = 1 << 20
 _KEPT_CELLS = 1 << 23  # a larger table is converted block by block, and never copied whole
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     columns: Tensor  # (variables + 2, padded rows): the inputs, the target, the root of the weight
     rows: slice  # of the table
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         return self.rows.stop - self.rows.start
 
 

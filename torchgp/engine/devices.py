@@ -20,7 +20,7 @@ BACKENDS = ("auto", "torch", "numba", "triton")
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
-    """The device called `name`. Under torchrun, `auto` and `cuda` are the card of the local rank."""
+    """The device called `name`. Under torchrun, `auto` and `cuda` are the local rank's card."""
     if name == "auto":
         name = "cuda" if _cuda_works() else "cpu"
     try:

@@ -51,7 +51,7 @@ class PiecewiseBackend(Backend):
     def _each_piece(
         self, programs: Linked, block: Block, use: Callable[[slice, slice, Tensor], None]
     ) -> None:
-        """Works to a budget. A piece for which the device runs out is done again in smaller ones."""
+        """Works to a budget. A piece that the device has no room for is done again in halves."""
         count, total = len(programs.trees), block.columns.shape[1]
         pending = [(slice(0, count), slice(0, total))] if count else []
         while pending:

@@ -38,7 +38,7 @@ def select(marks: Tensor, most: int | None = None) -> Tensor:
     """The places of the first `most` of `marks`. With fixed shapes, unmarked places fill up."""
     if fixed_room() is None:
         return marks.nonzero()[:most, 0]
-    return (~marks).argsort(stable=True)[:most]
+    return (~marks).byte().argsort(stable=True)[:most]
 
 
 @lru_cache(maxsize=1024)

@@ -124,8 +124,9 @@ class Trees:
         # One flat sort of small integers is a radix sort, many times faster than one for each row.
         order = self.heights.short().flatten().sort(stable=True).indices
         is_leaf = (self.arities == 0).flatten().gather(0, order)
-        last_leaf = (torch.arange(len(order), device=self.device) * is_leaf).cummax(0).values
-        positions = self.positions.repeat(len(self)).gather(0, order).gather(0, last_leaf)
+        number, positions = is_leaf.cumsum(0), self.positions.repeat(len(self)).gather(0, order)
+        leaves = order.new_empty(len(order) + 1).scatter_(0, number * is_leaf, positions)
+        positions = leaves.gather(0, number)
         return torch.empty_like(order).scatter_(0, order, positions).view_as(self.codes)
 
     @cached_property

@@ -100,7 +100,8 @@ class Polisher:
             return list(candidates)
         programs = self.programs([each.formula for each in candidates])
         grams = self.env.backend.gram(link(programs, programs.codes == CONSTANT), self.data)
-        owners, formulas = [], []
+        owners: list[int] = []
+        formulas: list[Expression] = []
         for owner, (candidate, gram) in enumerate(
             zip(candidates, grams.cpu().numpy(), strict=True)
         ):
@@ -130,7 +131,7 @@ class Polisher:
                 yield self.tidier.tidy(Expression(nodes, formula.variables))
 
     def prunings(self, programs: Population) -> Population:
-        """Each program with one operator replaced by an argument of the same size, or by its mean."""
+        """Each program with one operator replaced by an argument, or one subtree by its mean."""
         env, some = self.env, self.data.thinned(SCREENING_ROWS)
         owner, node = (
             ((programs.parents != programs.positions) | (programs.arities > 0)).nonzero().unbind(1)

@@ -43,7 +43,7 @@ class State:
 
     @cached_property
     def front(self) -> tuple[Member, ...]:
-        """The best formula of each size so far, as yet unpolished; on a sample if the table is huge."""
+        """The best formula of each size so far, unpolished; scored on a sample of a large table."""
         programs, loss = self.archive.programs, self.archive.loss
         kept = undominated(loss, programs.sizes)
         pairs = zip(programs[kept].expressions(), loss[kept].tolist(), strict=True)

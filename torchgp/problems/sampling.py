@@ -1,7 +1,7 @@
 """A few rows that stand for many."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
@@ -11,7 +11,8 @@ from torchgp.engine.data import Data
 HARD_SHARE = 4  # one row in this many is drawn for being hard
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True)
+class Rows:
     """Rows of a table, each with the weight that keeps an average over them unbiased."""
 
     index: Tensor  # (rows,)

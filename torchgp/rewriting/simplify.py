@@ -95,13 +95,21 @@ def merge_constants(trees: T, grammar: Grammar, weighted: Tensor | None = None) 
         marked = values.where(marks, start)
         return torch.full_like(values, start).scatter_reduce_(1, chain.heads, marked, how)
 
+    # A GPU adds in no fixed order, which matters from three terms up; so a chain's ends go apart.
+    places = trees.positions.expand_as(codes)
+    first, last = (
+        over_chain(places, loose, trees.width, "amin"),
+        over_chain(places, loose, -1, "amax"),
+    )
+    ends = (first.gather(1, chain.heads) == places) | (last.gather(1, chain.heads) == places)
     signed = constants.where(~chain.inverted, (-constants).where(in_sum, 1 / constants))
-    total = over_chain(signed, loose & in_sum, 0, "sum")
-    total = total.where(chain.is_sum, over_chain(signed, loose & in_product, 1, "prod"))
+    sums = [over_chain(signed, loose & part & in_sum, 0, "sum") for part in (ends, ~ends)]
+    products = [over_chain(signed, loose & part & in_product, 1, "prod") for part in (ends, ~ends)]
+    total = (sums[0] + sums[1]).where(chain.is_sum, products[0] * products[1])
     kind = over_chain(codes, loose, FIXED + 1, "amin")  # tuned if any of them is
     kind = kind if weighted is None else kind.masked_fill(weighted, CONSTANT)
     merges = (kind <= FIXED) & total.isfinite() & (chain.is_sum | (total != 0))
-    home = over_chain(trees.positions.expand_as(codes), stuck, -1, "amax")
+    home = over_chain(places, stuck, -1, "amax")
 
     moved = merges.gather(1, chain.heads)
     hosts = moved & (home.gather(1, chain.heads) == trees.positions)

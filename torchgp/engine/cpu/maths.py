@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Maths(Lanes):
         size = cosine.where(quadrant.is_odd(), sine)
         result = self.from_bits(size.bits() ^ ((quadrant & 2) << (self.width - 2)))
 
-        def of_huge_angle() -> Self:
+        def of_huge_angle() -> Any:
             if self.width == 32:
                 return self.widened()._sine(quarter_turns).narrowed()
             return self.libm("cos" if quarter_turns else "sin")

@@ -19,19 +19,17 @@ CODE, NODE, KIND_A, INDEX_A, KIND_B, INDEX_B, SLOT_A, SLOT_B = map(
 )
 COLUMN, LITERAL, LATER, EARLIER, ABSENT = map(tl.constexpr, range(lowering.ABSENT + 1))
 
-Tensor = tl.tensor
-
 
 @triton.jit
 def _leaf(
-    kind: Tensor,
-    index: Tensor,
-    otherwise: Tensor,
-    constants: Tensor,
-    cells: Tensor,
-    stride: Tensor,
-    live: Tensor,
-) -> Tensor:
+    kind: tl.tensor,
+    index: tl.tensor,
+    otherwise: tl.tensor,
+    constants: tl.tensor,
+    cells: tl.tensor,
+    stride: tl.tensor,
+    live: tl.tensor,
+) -> tl.tensor:
     """A column's values at `cells`, or a constant in every row, or else `otherwise`."""
     result = otherwise
     if kind == COLUMN:
@@ -43,15 +41,15 @@ def _leaf(
 
 @triton.jit(do_not_specialize=["width", "target"])
 def on_stack(
-    instructions: Tensor,  # (programs, width, WORDS)
-    counts: Tensor,  # (programs,)
-    constants: Tensor,  # (programs, width)
-    columns: Tensor,  # (variables + 2, rows), each `stride` long
-    out: Tensor,  # (programs, slices) sums of squares if SUMS, else (programs, rows) values
-    width: Tensor,
-    target: Tensor,  # the number of the target's column; the weights follow it
-    rows: Tensor,
-    stride: Tensor,
+    instructions: tl.tensor,  # (programs, width, WORDS)
+    counts: tl.tensor,  # (programs,)
+    constants: tl.tensor,  # (programs, width)
+    columns: tl.tensor,  # (variables + 2, rows), each `stride` long
+    out: tl.tensor,  # (programs, slices) sums of squares if SUMS, else (programs, rows) values
+    width: tl.tensor,
+    target: tl.tensor,  # the number of the target's column; the weights follow it
+    rows: tl.tensor,
+    stride: tl.tensor,
     SUMS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
@@ -103,14 +101,14 @@ def on_stack(
 
 @triton.jit
 def _operand(
-    words: Tensor,
-    tape: Tensor,
-    constants: Tensor,
-    cells: Tensor,
-    stride: Tensor,
-    live: Tensor,
+    words: tl.tensor,
+    tape: tl.tensor,
+    constants: tl.tensor,
+    cells: tl.tensor,
+    stride: tl.tensor,
+    live: tl.tensor,
     BLOCK: tl.constexpr,
-) -> Tensor:
+) -> tl.tensor:
     """The operand whose kind is at `words`, and whose index follows."""
     kind, index = tl.load(words), tl.load(words + 1)
     result = _leaf(
@@ -123,13 +121,13 @@ def _operand(
 
 @triton.jit
 def _pass_down(
-    words: Tensor,
-    slot: Tensor,
-    adjoint: Tensor,
-    tape: Tensor,
-    out: Tensor,
-    rows: Tensor,
-    live: Tensor,
+    words: tl.tensor,
+    slot: tl.tensor,
+    adjoint: tl.tensor,
+    tape: tl.tensor,
+    out: tl.tensor,
+    rows: tl.tensor,
+    live: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
     """Hands `adjoint` to an operand: to its place on the tape, or to its parameter's column."""
@@ -144,17 +142,17 @@ def _pass_down(
 
 @triton.jit(do_not_specialize=["width", "programs", "size"])
 def on_tape(
-    instructions: Tensor,
-    counts: Tensor,
-    constants: Tensor,
-    columns: Tensor,
-    scratch: Tensor,  # (blocks, 2, width, BLOCK): each node's value, and its adjoint
-    jacobian: Tensor,  # (programs, size, rows), zero at first: the values, then the derivatives
-    width: Tensor,
-    programs: Tensor,
-    size: Tensor,
-    rows: Tensor,
-    stride: Tensor,
+    instructions: tl.tensor,
+    counts: tl.tensor,
+    constants: tl.tensor,
+    columns: tl.tensor,
+    scratch: tl.tensor,  # (blocks, 2, width, BLOCK): each node's value, and its adjoint
+    jacobian: tl.tensor,  # (programs, size, rows), zero at first: the values, then the derivatives
+    width: tl.tensor,
+    programs: tl.tensor,
+    size: tl.tensor,
+    rows: tl.tensor,
+    stride: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
     """Each block takes its turns at a program and a tile: a forward sweep, then a reverse one."""

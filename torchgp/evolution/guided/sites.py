@@ -56,7 +56,8 @@ class Move(NamedTuple):
 
 
 def _through(op: Operator) -> View:
-    assert op.inverse is not None and (derivative := op.derivative) is not None
+    derivative = op.derivative
+    assert op.inverse is not None and derivative is not None
     return View(f"{op.name}(b)", op.inverse, lambda u, b: derivative(u, b)[0])
 
 

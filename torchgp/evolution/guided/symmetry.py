@@ -103,7 +103,7 @@ def _spread(rows: Tensor) -> Tensor:
 
 
 def _constancy(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """How far the values along the last axis are from one whole or half number, and their median."""
+    """How far the values along the last axis are from a whole or half number; their median."""
     middle = rows.nanmedian(-1).values
     error = (rows - (2 * middle[..., None]).round() / 2).abs().nanmedian(-1).values
     return error.nan_to_num(1.0), middle

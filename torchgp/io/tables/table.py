@@ -2,9 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from torchgp.errors import DataError, unknown
 
@@ -12,7 +12,7 @@ from torchgp.errors import DataError, unknown
 @dataclass(frozen=True)
 class Column:
     name: str
-    cells: pa.Array | np.ndarray  # trimmed text, or the numbers that a binary format stored
+    cells: Any  # an Arrow array of trimmed text, or a binary format's numbers in Arrow or NumPy
     places: np.ndarray | range  # (rows,) where each cell is in the file, counted from 1
     unit: str = "row"  # what `places` counts
 

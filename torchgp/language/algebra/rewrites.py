@@ -100,7 +100,7 @@ def _divisors(s: Sum) -> list[Sum]:
 
 
 def _shared(s: Sum, lowest: bool) -> Monomial:
-    """Each atom at its lowest power, which clears fractions, or at the power that all terms have."""
+    """Each atom at its lowest power, which clears fractions, or at the power that all share."""
     powers = [dict(monomial) for monomial, _ in s]
     shared = []
     for atom in sorted({atom for each in powers for atom in each}):

@@ -1,0 +1,85 @@
+"""Where a default generation's time goes, and how long the command line takes to start."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from torchgp import Expression, Regression, Search, Settings
+from torchgp.evolution import breeding, generation
+from torchgp.evolution.guided.library import Library
+from torchgp.evolution.guided.proposals import Guide
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "projectile.csv"
+UNFINDABLE = Expression.parse("sin(x0*x1*x2)/(x3 + cos(3*x4)/2) + tanh(x1 - x4)*x3")
+SMOOTH = Expression.parse("x0/(1 + tan(x1/3)) + erf(x2/x3)*x4**x1")
+GENERATIONS = 60
+STAGES = {
+    "programs": ((generation, "assess"), (generation, "confirm"), (breeding, "solve_weights")),
+    "library": ((Guide, "_fit"), (Library, "of")),
+}
+spent: Counter[str] = Counter()
+
+
+def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any, **options: Any) -> Any:
+        began = time.perf_counter()
+        result = function(*arguments, **options)
+        spent[stage] += time.perf_counter() - began
+        return result
+
+    return call
+
+
+def generation_shares() -> None:
+    for stage, places in STAGES.items():
+        for owner, name in places:
+            setattr(owner, name, timed(stage, getattr(owner, name)))
+    print(
+        "| Data | A generation | Scoring and refining programs | Scoring the library | The rest |"
+    )
+    print("|---|---|---|---|---|")
+    rng = np.random.default_rng(0)
+    X = rng.uniform(1, 3, (10_000, 5))
+    for name, y in (("Clean", SMOOTH(X)), ("Noisy", UNFINDABLE(X) + 0.3 * rng.normal(size=len(X)))):
+        search = Search(
+            Regression(X, y), Settings(generations=GENERATIONS, seed=0, n_jobs=1, device="cpu")
+        )
+        spent.clear()
+        began = search.elapsed
+        count, total = sum(1 for _ in search), search.elapsed - began
+        shares = [spent[stage] / total for stage in STAGES]
+        cells = " | ".join(f"{share:.0%}" for share in (*shares, 1 - sum(shares)))
+        print(f"| {name} | {1e3 * total / count:.0f} ms | {cells} |")
+
+
+def command_seconds(*arguments: str, cache: str, runs: int) -> float:
+    times = []
+    for _ in range(runs):
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "torchgp_cli", *arguments]
+        environment = os.environ | {"TORCHGP_CACHE": cache}
+        subprocess.run(command, cwd=cache, env=environment, capture_output=True, check=True)
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def start_up() -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        first, later = (
+            command_seconds("fit", str(EXAMPLE), "--seed", "0", cache=cache, runs=n) for n in (1, 3)
+        )
+        print(f"torchgp --help: {command_seconds('--help', cache=cache, runs=5):.2f} s")
+    print(f"torchgp fit {EXAMPLE.name}: {later:.1f} s; compiling adds {first - later:.1f} s once")
+
+
+if __name__ == "__main__":
+    generation_shares()
+    start_up()
