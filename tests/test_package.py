@@ -35,3 +35,16 @@ model.predict(X), model.save("model.json")
 assert "sympy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+LAYERS = ["estimators", "runs", "io", "export", "evolution", "fitting", "problems", "rewriting"]
+LAYERS += ["engine", "settings", "language", "errors"]
+
+
+def test_imports_point_down_the_layers():
+    package = Path(torchgp.__file__).parent
+    for path in package.glob("*/**/*.py"):
+        own = LAYERS.index(path.relative_to(package).parts[0])
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("torchgp"):
+                assert LAYERS.index(node.module.split(".")[1]) >= own, (path, node.module)

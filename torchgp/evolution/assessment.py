@@ -70,6 +70,12 @@ def confirm(programs: Population, level: Tensor, state: State, env: Environment)
     return archive.add(Archive(entrants, loss, caution), env)
 
 
+def champion(state: State, env: Environment) -> Population:
+    """The archive's program with the shortest description."""
+    programs, loss = state.archive.programs, state.archive.loss
+    return trimmed(programs[description(programs, loss, state, env).argmin()[None]])
+
+
 def description(programs: Population, loss: Tensor, state: State, env: Environment) -> Tensor:
     """(programs,): the nats of each program and its residuals on the reference rows."""
     rows, level = len(state.samples.reference.data), loss.clamp(min=env.problem.least_loss)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from torchgp.engine.population import Population
+from torchgp.evolution.assessment import champion
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.polish import Polisher
 from torchgp.evolution.selection import undominated
@@ -46,7 +47,7 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
     small = polisher.prunings(programs[programs.sizes <= SMALL])
     small = small[env.grammar.within_limits(small)]
 
-    if exact := exact_fit(archive.leader, problem, reference.data, env.backend):
+    if exact := exact_fit(champion(state, env), problem, reference.data, env.backend):
         judge = replace(polisher, data=exact.data, floor=exact.loss, caution=lambda _: 1.0)
         pick = judge.shortened(judge.fitted(exact.program, 0)[0]).formula
         others = Population.stack([programs, small]).expressions()

@@ -10,16 +10,19 @@ import torch
 
 from torchgp.engine.threads import threads
 from torchgp.errors import RankLostError
+from torchgp.evolution.assessment import champion
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.finish import finish, finish_seconds
 from torchgp.evolution.generation import audit, start, step
 from torchgp.evolution.migration import MIGRATE_EVERY, Peers, agree, migrate
 from torchgp.evolution.state import State
-from torchgp.fitting.exactness import exact_fit, may_be_exact
+from torchgp.fitting.exactness import convinces, exact_fit, may_be_exact
 from torchgp.language.front import Result
 from torchgp.problems.regression import Regression
 from torchgp.settings.search import FALLBACK_SECONDS, FALLBACK_STALL, Settings
 
+#: An exact fit that may be a mere approximation stands after this many generations with no better.
+PATIENCE = 40
 _CUT_SHORT = ("interrupted", "max_time")
 
 
@@ -119,12 +122,14 @@ class Search:
             raise _Stop("max_time")
 
     def _verified(self, state: State) -> tuple[State, bool]:
-        """Whether the leader fits every row exactly. Rows that it misses join the reference."""
+        """Whether to stop at an exact fit. Rows that a near miss gets wrong join the reference."""
         env, reference = self._env, state.samples.reference.data
-        improved = state.generation == 1 or state.best_loss < self.state.best_loss
-        if not (improved and may_be_exact(state.best_loss, env.problem)):
+        if state.stall % PATIENCE or not may_be_exact(state.best_loss, env.problem):
             return state, False
-        exact = exact_fit(state.archive.leader, env.problem, reference, env.backend)
+        best = champion(state, env)
+        if state.stall == 0 and not convinces(float(env.grammar.nats(best)), state.unexplained):
+            return state, False
+        exact = exact_fit(best, env.problem, reference, env.backend)
         if exact is None or len(reference) == len(env.table):
             return state, exact is not None
         audited = audit(state, exact.program, env)

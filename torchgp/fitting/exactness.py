@@ -1,5 +1,6 @@
 """Whether a formula fits the data as well as the data was written down."""
 
+import math
 from typing import NamedTuple
 
 from torch import Tensor
@@ -17,6 +18,7 @@ ROWS_PER_CONSTANT = 3
 #: an exact fit that refinement has not finished.
 NEAR_ROUNDING, NEAR_ZERO = 1e4, 1e-9
 POLISH_ITERATIONS = 20
+FREE_NATS, NATS_PER_DIGIT = 25.0, 6.0  # approximations take about twice as many
 WORST_ROW = 8.0  # tolerances
 
 
@@ -28,6 +30,12 @@ class Exact(NamedTuple):
 
 def may_be_exact(loss: float, problem: Regression) -> bool:
     return loss <= max(NEAR_ROUNDING * problem.least_loss, NEAR_ZERO * problem.variance)
+
+
+def convinces(nats: float, unexplained: float) -> bool:
+    """Whether a formula is too short to fit as closely as it does by approximation."""
+    digits = -0.5 * math.log10(max(unexplained, 1e-30))
+    return nats <= FREE_NATS + NATS_PER_DIGIT * digits
 
 
 def exact_fit(

@@ -92,7 +92,7 @@ class Settings(BaseModel):
         description="The random mutations that make the other children.",
     )
     refine_iterations: int = Field(
-        24, ge=0, le=1000, description="The most Levenberg-Marquardt steps for a child."
+        40, ge=0, le=1000, description="The most Levenberg-Marquardt steps for a child."
     )
     guided_sites: int | None = Field(
         None,

@@ -51,7 +51,7 @@ class Guide:
     chance: Chance
     terms: Library
     factors: Library
-    variables: Library  # as factors
+    bases: Library  # factors whose exponents every product fits
 
     def children(
         self, parents: Population, afresh: Tensor, products: bool
@@ -158,13 +158,13 @@ class Guide:
 
     def _products(self, sites: Sites) -> tuple[Tensor, Population]:
         """Each fit gives a product with its exponents rounded and, if that differs, one without."""
-        grammar, variables = self.grammar, self.variables
+        grammar, bases = self.grammar, self.bases
         exponentials = [self.terms] if grammar.has("exp") else []
-        library = Library.stack([variables, self.factors, *exponentials])
-        fits = self._fit(sites, library, variables.columns, PRODUCT_STEPS, least=0)
-        own = torch.arange(len(variables), device=grammar.device).expand(len(fits.site), -1)
+        library = Library.stack([bases, self.factors, *exponentials])
+        fits = self._fit(sites, library, bases.columns, PRODUCT_STEPS, least=0)
+        own = torch.arange(len(bases), device=grammar.device).expand(len(fits.site), -1)
         entries = torch.cat([own, fits.entries], 1)
-        raw = torch.cat([fits.given / variables.scale, fits.coefficients], 1)
+        raw = torch.cat([fits.given / bases.scale, fits.coefficients], 1)
 
         exponential, positive = ~library.is_factor[entries], library.positive[entries]
         half = (2 * raw).round() / 2

@@ -1,6 +1,7 @@
 """Stocks a generation's library with enumerated, invented and reused expressions."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -31,7 +32,7 @@ class Core:
 
     terms: Library
     factors: Library
-    variables: Library  # as factors
+    bases: Library  # factors whose exponents every product fits
     arguments: Population  # what the entries are made of: variables, or small expressions
     odds: Tensor  # (arguments,)
     factor: Population | None = None  # what the target is thought to be a multiple of
@@ -51,36 +52,37 @@ def cores(
     def entered(trees: Population, is_factor: bool) -> Library:
         return Library.of(trees, is_factor, data, grammar, env.backend)
 
-    def enumerated(arguments: Population, more: Population) -> tuple[Library, Library]:
+    def enumerated(arguments: Population, more: Population) -> tuple[Library, Library, Library]:
         terms, factors = small_expressions(grammar, len(arguments), env.settings.library_size)
         terms, factors = (
             _filled(each, arguments) for each in (terms, factors[irreducible(factors)])
         )
         terms, factors = Population.stack([more, terms]), Population.stack([arguments, factors])
-        return entered(terms, False).distinct(), entered(factors, True).distinct()
+        bases = entered(arguments, True)
+        bases = bases[bases.nats.isfinite()]
+        return entered(terms, False).distinct(), entered(factors, True).distinct(), bases
 
     order = (relevance / chance.uniform(len(relevance))).argsort(descending=True, stable=True)
     combined = grammar.variable(order[:COMBINED_VARIABLES].sort().values)
-    variables = entered(combined, True)
-    variables = variables[variables.nats.isfinite()]
     everything = grammar.variable(torch.arange(len(relevance), device=env.device))
-    plain = enumerated(combined, grammar.variable(order[:SINGLE_VARIABLES]))
-    found = [Core(*plain, variables, everything, relevance)]
+    found = [
+        Core(*enumerated(combined, everything[order[:SINGLE_VARIABLES]]), everything, relevance)
+    ]
 
     used = (leader.codes[leader.is_variable].unique() - FIRST_VARIABLE).tolist()
     if env.settings.symmetries and len(used) <= COMBINED_VARIABLES:
-        X = data.X[:SYMMETRY_ROWS]
-        # Derivatives are less accurate than values, by about this much.
-        tolerance = min(max(unexplained ** (1 / 3) * (0.7 + 2 * chance.number()), 0.02), 0.3)
-        if reduction := reduce_variables(
-            lambda rows: env.values(leader, Data(rows))[0], X, used, tolerance, grammar
-        ):
+        # Derivatives are less accurate than values, by very roughly this much.
+        tolerance = min(max(unexplained ** (1 / 3) * 8 ** (chance.number() - 0.7), 0.02), 0.3)
+        model = partial(_predictions, leader, env)
+        if reduction := reduce_variables(model, data.X[:SYMMETRY_ROWS], used, tolerance, grammar):
             factor, arguments = reduction
             odds = relevance.new_ones(len(arguments))
-            found.append(
-                Core(*enumerated(arguments, arguments), variables, arguments, odds, factor)
-            )
+            found.append(Core(*enumerated(arguments, arguments), arguments, odds, factor))
     return [core for core in found if len(core.terms)]
+
+
+def _predictions(program: Population, env: Environment, X: Tensor) -> Tensor:
+    return env.values(program, Data(X))[0]
 
 
 def _filled(forms: Population, arguments: Population) -> Population:
@@ -125,7 +127,7 @@ def stock(
         terms, new = Library.stack([terms, added]), new[select(irreducible(new))]
         added = Library.of(new, True, data, grammar, env.backend).distinct()
         factors = Library.stack([factors, added])
-    return Guide(grammar, env.backend, data, chance, terms, factors, core.variables)
+    return Guide(grammar, env.backend, data, chance, terms, factors, core.bases)
 
 
 def _reuse(atoms: Population, partners: Population, env: Environment) -> Population:
