@@ -52,7 +52,7 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
         pick = judge.shortened(judge.fitted(exact.program, 0)[0]).formula
         others = Population.stack([programs, small]).expressions()
         others = [polisher.tidy(each) for each in others if each.size < pick.size + 4]
-        return _front([polisher.spelt(pick), *others], env, exact=True)
+        return _front([judge.presented(pick), *others], env, exact=True)
 
     candidates = sorted(polisher.tidied(polisher.fitted(programs, 4), 0), key=lambda c: c.nats)
     finalists = [c for c in candidates[:FINALISTS] if c.nats < candidates[0].nats + FINALIST_NATS]
@@ -72,7 +72,7 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
         (pick,) = env.refine(polisher.programs([pick]), env.table.thinned(POLISH_ROWS), 2, 1e-9)[
             0
         ].expressions()
-    return _front([polisher.spelt(pick), *others], env, exact=False)
+    return _front([polisher.presented(pick), *others], env, exact=False)
 
 
 def _caution(state: State, env: Environment) -> Callable[[Population], Tensor]:

@@ -31,6 +31,8 @@ SCREENING_ROWS = 384  # prunings are compared on these, and the best few on all
 SCREENED = 3
 #: A tidy formula stands for its original unless its description is this much longer.
 TIDINESS_NATS = 3.0
+#: The pick may grow by this many nodes to read better, if it is short enough to be read at all.
+PRESENTATION_NODES, READABLE = 8, 32
 
 
 class Candidate(NamedTuple):
@@ -47,16 +49,20 @@ class Polisher:
     tidier: Tidier
     caution: Callable[[Population], Tensor | float]  # the factor on each program's loss
 
-    def tidy(self, formula: Expression, spell_numbers: bool = False) -> Expression:
+    def tidy(
+        self, formula: Expression, rewrites: int = 0, spell_numbers: bool = False
+    ) -> Expression:
         """With like terms merged, if the limits allow that."""
-        tidy, grammar = self.tidier.tidy(formula, 0, spell_numbers), self.env.grammar
-        return (
-            tidy if tidy.size <= grammar.max_size and tidy.depth <= grammar.max_depth else formula
-        )
+        tidy, grammar = self.tidier.tidy(formula, rewrites, spell_numbers), self.env.grammar
+        within = tidy.size <= grammar.max_size and tidy.depth <= grammar.max_depth
+        return tidy if within else formula
 
-    def spelt(self, formula: Expression) -> Expression:
-        """With fractions and multiples of pi written out, if it is tidy otherwise."""
-        return self.tidy(formula, True) if self.tidy(formula).size <= formula.size else formula
+    def presented(self, formula: Expression) -> Expression:
+        """As it reads best, with fractions and pi written out, though that takes more nodes."""
+        plain = self.tidy(formula, REWRITES * (formula.size <= READABLE), spell_numbers=True)
+        new, old = self.env.loss(self.programs([plain, formula]), self.data).tolist()
+        faithful = new <= max(old * (1 + 1e-6), self.floor)
+        return plain if faithful and plain.size <= formula.size + PRESENTATION_NODES else formula
 
     def programs(self, formulas: Sequence[Expression], loose: bool = False) -> Population:
         """Round constants are fixed; or, if `loose`, only the round exponents."""

@@ -6,9 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import FIRST_VARIABLE, PAD
+from torchgp.engine.codes import DIV, FIRST_VARIABLE, PAD
 from torchgp.engine.data import Data
-from torchgp.engine.editing import substitute, subtree, trimmed
+from torchgp.engine.editing import apply, substitute, subtree, trimmed
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import select
 from torchgp.evolution.chance import Chance
@@ -72,12 +72,15 @@ def cores(
     used = (leader.codes[leader.is_variable].unique() - FIRST_VARIABLE).tolist()
     if env.settings.symmetries and len(used) <= COMBINED_VARIABLES:
         # Derivatives are less accurate than values, by very roughly this much.
-        tolerance = min(max(unexplained ** (1 / 3) * 8 ** (chance.number() - 0.7), 0.02), 0.3)
+        tolerance = min(max(unexplained ** (1 / 3) * 8 ** (chance.number() - 0.7), 0.02), 0.15)
         model = partial(_predictions, leader, env)
         if reduction := reduce_variables(model, data.X[:SYMMETRY_ROWS], used, tolerance, grammar):
             factor, arguments = reduction
-            odds = relevance.new_ones(len(arguments))
-            found.append(Core(*enumerated(arguments, arguments), arguments, odds, factor))
+            # Nothing tells which way up a ratio belongs.
+            inverses = apply(DIV, grammar.constant(torch.ones_like(arguments.sizes)), arguments)
+            both = Population.stack([arguments, inverses])
+            odds = relevance.new_ones(len(both))
+            found.append(Core(*enumerated(arguments, arguments), both, odds, factor))
     return [core for core in found if len(core.terms)]
 
 

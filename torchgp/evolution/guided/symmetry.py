@@ -61,7 +61,7 @@ def reduce_variables(
         slope = torch.stack(slopes)
         elasticity = slope * torch.stack(values)
         error, power = _constancy(elasticity)
-        if error.min() < tolerance / 2:
+        if error.min() < tolerance / 3:
             take_out(place := int(error.argmin()), power[place])
             continue
         # The relation between a's derivative and b's for each form: (forms, a, b).

@@ -69,6 +69,8 @@ def _as_term(s: Sum) -> tuple[Monomial, float]:
 def multiply(*sums: Sum) -> Sum:
     terms = [_as_term(each) for each in sums]
     coefficient = math.prod(c for _, c in terms)
+    if abs(abs(coefficient) - 1) < 3e-16:  # a number times its reciprocal
+        coefficient = math.copysign(1, coefficient)
     factors = _merged(factor for monomial, _ in terms for factor in monomial)
     exponentials = [(atom, e) for atom, e in factors if atom[:2] == (CALL, "exp")]
     if len(exponentials) > 1 or (exponentials and exponentials[0][1] != 1):

@@ -41,6 +41,16 @@ def ratios() -> dict[float, Ratio]:
     return dict(sorted((each.value, each) for each in [Ratio(0, 1, 0), *every]))
 
 
+def ratio_near(value: float) -> Ratio | None:
+    """The ratio that `value` is, but for the rounding of a few operations."""
+    return _ratios_by_digits().get(f"{value:.13e}")
+
+
+@cache
+def _ratios_by_digits() -> dict[str, Ratio]:
+    return {f"{value:.13e}": ratio for value, ratio in ratios().items()}
+
+
 @cache
 def named() -> dict[float, float]:
     """The nats of each positive number that has a short name."""

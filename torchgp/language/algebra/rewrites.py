@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from itertools import combinations
 
 from torchgp.language.algebra.normal import (
     BRACKET,
     CALL,
+    POSITIVE,
     Atom,
     Monomial,
     Sum,
@@ -24,6 +26,7 @@ _QUARTER_TURNS = (("sin", 1), ("cos", 1), ("sin", -1), ("cos", -1))
 
 
 def rewrites(s: Sum) -> Iterator[Sum]:
+    yield from _completed_squares(s)
     yield from _factorings(s)
     yield from _merged_logarithms(s)
     for place, (monomial, coefficient) in enumerate(s):
@@ -128,6 +131,26 @@ def _factorings(s: Sum) -> Iterator[Sum]:
                 )
                 if shared:
                     yield add(others, multiply(((shared, size),), inner))
+
+
+def _completed_squares(s: Sum) -> Iterator[Sum]:
+    """a**2 + 2*a*b + b**2 as (a + b)**2."""
+    for first, second in combinations(s if len(s) > 2 else (), 2):
+        sign = math.copysign(1, first[1])
+        a, b = (
+            multiply(((tuple((atom, e / 2) for atom, e in monomial), math.sqrt(abs(c))),))
+            for monomial, c in (first, second)
+        )
+        if first[1] * second[1] < 0 or len(product := multiply(a, b)) != 1:
+            continue
+        cross = dict(s).get(product[0][0], 0.0)
+        if math.isclose(abs(cross), 2 * product[0][1], rel_tol=1e-10):
+            rest = tuple(t for t in s if t[0] not in (first[0], second[0], product[0][0]))
+            root = add(a, scale(b, sign * math.copysign(1, cross)))
+            shared = ((_shared(root, lowest=True), 1.0),)
+            root = distribute(root, power(shared, -1))
+            if all(e % 1 == 0 or atom[0] == POSITIVE for m, _ in root for atom, e in m):
+                yield add(rest, multiply(number(sign), power(shared, 2), power(root, 2)))
 
 
 def _merged_logarithms(s: Sum) -> Iterator[Sum]:

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from itertools import islice
 
 from torchgp.language.algebra import numbers
-from torchgp.language.algebra.normal import Sum, normal_form
+from torchgp.language.algebra.normal import BRACKET, CALL, Sum, normal_form
 from torchgp.language.algebra.rewrites import expanded, rewrites
 from torchgp.language.algebra.writing import Writer
 from torchgp.language.expression import Expression
+from torchgp.language.nodes import Node, Variable
 from torchgp.language.operators import Operator
 
 _MOST_REWRITES = 60  # that are tried in one step
-_CONSTANT_NODES = 1.5  # a constant that is not round weighs this much more than a variable
+#: A variable weighs more than a round number, so that it is taken out of brackets.
+_VARIABLE = 1.25
+#: Extra weights, in nodes.
+_UNROUND, _DIVISION, _NESTED_FRACTION, _ALL_NEGATIVE = 1.5, 0.2, 3.0, 1.5
 _OUT_OF_RANGE = (ArithmeticError, ValueError)
 
 
@@ -53,16 +57,26 @@ class Tidier:
             yield from islice(rewrites(s), _MOST_REWRITES)
 
     def _weight(self, s: Sum) -> float:
-        total = 0.0
-        for node in Writer(self.operators).sum(s):
-            if isinstance(node, Operator):
-                total += 1 + 0.2 * (node.name == "div") if node.name in self.operators else math.inf
-            elif isinstance(node, float):
-                total += (
-                    1 + min(numbers.nats(node) / 10, _CONSTANT_NODES)
-                    if math.isfinite(node)
-                    else math.inf
-                )
-            else:
-                total += 1
-        return total
+        """How hard the sum is to read, in nodes; infinite if it cannot be written."""
+        return _awkwardness(s, False) + sum(map(self._node_weight, Writer(self.operators).sum(s)))
+
+    def _node_weight(self, node: Node) -> float:
+        if isinstance(node, Operator):
+            return 1 + _DIVISION * (node.name == "div") if node.name in self.operators else math.inf
+        if isinstance(node, Variable):
+            return _VARIABLE
+        return 1 + min(numbers.nats(node) / 10, _UNROUND) if math.isfinite(node) else math.inf
+
+
+def _awkwardness(s: Sum, in_denominator: bool) -> float:
+    """The weight of fractions within denominators, and of brackets that hold only minus signs."""
+    total = 0.0
+    for monomial, _ in s:
+        total += _NESTED_FRACTION * (in_denominator and any(e < 0 for _, e in monomial))
+        for atom, exponent in monomial:
+            if atom[0] == BRACKET:
+                total += _ALL_NEGATIVE * all(c < 0 for _, c in atom[1])
+                total += _awkwardness(atom[1], exponent == -1)
+            elif atom[0] == CALL:
+                total += sum(_awkwardness(each, False) for each in atom[2:])
+    return total

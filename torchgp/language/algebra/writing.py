@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from torchgp.language.algebra.normal import BRACKET, CALL, Atom, Monomial, Sum
-from torchgp.language.algebra.numbers import BASES, ratios
+from torchgp.language.algebra.numbers import BASES, nats, ratio_near
 from torchgp.language.nodes import Node, Variable
 from torchgp.language.operators import OPERATORS
 
@@ -15,6 +15,7 @@ Nodes = tuple[Node, ...]
 _ADD, _SUB, _MUL, _DIV, _POW, _NEG = (
     OPERATORS[n] for n in ("add", "sub", "mul", "div", "pow", "neg")
 )
+_LONGEST_DECIMAL = len("0.125")
 _NAMED_POWERS = {2.0: "square", 3.0: "cube", 0.5: "sqrt", -1.0: "inv"}
 
 
@@ -36,8 +37,19 @@ class Writer:
         return nodes
 
     def _term(self, monomial: Monomial, coefficient: float) -> Nodes:
-        above, below = self._coefficient(abs(coefficient), bool(monomial))
         groups: dict[float, tuple[list[Nodes], list[Nodes]]] = defaultdict(lambda: ([], []))
+        size = abs(coefficient)
+        above: list[Nodes] = [] if size == 1 and monomial else [(size,)]
+        below: list[Nodes] = []
+        if spelt := self._spelt(size):
+            above, below = spelt
+        elif (
+            "sqrt" in self.operators
+            and math.isinf(nats(size))
+            and not ratio_near(size)
+            and (root := self._spelt(size * size, True))
+        ):
+            above, groups[0.5] = [], root
         for atom, exponent in monomial:
             if exponent < 0 and "div" in self.operators:
                 groups[-exponent][1].append(self._atom(atom))
@@ -60,18 +72,19 @@ class Writer:
                 above.insert(0, (-1.0,))
         return _quotient(above, below)
 
-    def _coefficient(self, size: float, multiplies: bool) -> tuple[list[Nodes], list[Nodes]]:
-        """The factors above and below the line."""
-        ratio = ratios().get(size)
-        spelt = self.spell_numbers and "div" in self.operators and "mul" in self.operators
-        if ratio and spelt and (ratio.pi_power or len(repr(size)) > 5):
-            sides: tuple[list[Nodes], list[Nodes]] = ([], [])
-            for side, whole in zip(sides, ratio[:2], strict=True):
-                side += [(float(whole),)] * (whole > 1)
-            if ratio.pi_power:
-                sides[ratio.pi_power < 0].append(self._power((math.pi,), abs(ratio.pi_power)))
-            return sides
-        return [] if size == 1 and multiplies else [(size,)], []
+    def _spelt(self, size: float, always: bool = False) -> tuple[list[Nodes], list[Nodes]] | None:
+        """The factors above and below the line, for a number that reads better so, or `always`."""
+        allowed = self.spell_numbers and "div" in self.operators and "mul" in self.operators
+        if not (allowed and (ratio := ratio_near(size))):
+            return None
+        if not (always or ratio.pi_power or len(repr(ratio.value)) > _LONGEST_DECIMAL):
+            return None
+        sides: tuple[list[Nodes], list[Nodes]] = ([], [])
+        for side, whole in zip(sides, ratio[:2], strict=True):
+            side += [(float(whole),)] * (whole > 1)
+        if ratio.pi_power:
+            sides[ratio.pi_power < 0].append(self._power((math.pi,), abs(ratio.pi_power)))
+        return sides
 
     def _atom(self, atom: Atom) -> Nodes:
         if atom[0] == BRACKET:
