@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -67,11 +68,12 @@ def random_children(state: State, env: Environment, chance: Chance) -> list[Broo
         homes = chance.below(env.islands, pairs)
         first, second = (parents(state, homes, 1, env, chance) for _ in range(2))
         broods += [Brood(children, homes) for children in crossover(first, second, variation)]
-    total = sum(MUTATIONS[name][1] for name in settings.mutations)
-    for name in settings.mutations:
-        mutate, share = MUTATIONS[name]
-        expected = (env.population_size - 2 * pairs) * share / total
-        if count := int(expected + chance.number()):
+    mutations, shares = zip(*(MUTATIONS[name] for name in settings.mutations), strict=True)
+    # One random offset rounds the shares fairly, and keeps their total.
+    each, offset = (env.population_size - 2 * pairs) / sum(shares), chance.number()
+    ends = [int(end * each + offset) for end in accumulate(shares, initial=0)]
+    for mutate, (first_child, end) in zip(mutations, pairwise(ends), strict=True):
+        if count := end - first_child:
             homes = chance.below(env.islands, count)
             broods.append(Brood(mutate(parents(state, homes, 1, env, chance), variation), homes))
     return broods

@@ -10,7 +10,8 @@ from torchgp.engine.population import Population
 from torchgp.evolution.assessment import champion
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.polish import Polisher
-from torchgp.evolution.selection import undominated
+from torchgp.evolution.samples import REFERENCE_ROWS
+from torchgp.evolution.selection import shortfall, undominated
 from torchgp.evolution.state import State
 from torchgp.fitting.exactness import exact_fit
 from torchgp.language.algebra.tidy import Tidier
@@ -22,6 +23,7 @@ FINALISTS = 3  # formulas that get the full polish
 FINALIST_NATS = 60.0  # and they are within this of the best
 SMALL = 7  # the prunings of formulas up to this size fill the front's smallest sizes
 SHORT = 16  # formulas up to this size are rounded and rewritten, whether finalists or not
+FAR_BEHIND = 2.0  # times the loss of a formula that is no larger
 SCREENING_ROWS = 1 << 16  # of a larger table, which tell what is worth scoring on all
 POLISH_ROWS = 1 << 20  # the pick's constants are fitted to all rows, up to this many
 #: The polish takes about as long as this many generations, and the front has about this many nodes.
@@ -95,14 +97,19 @@ def _caution(state: State, env: Environment) -> Callable[[Population], Tensor]:
 def _front(
     formulas: list[Expression], env: Environment, exact: bool
 ) -> tuple[tuple[Member, ...], int]:
-    """The pick is the first of `formulas` that is defined on every row."""
-    programs = Population.of(list(dict.fromkeys(formulas)), env.grammar.vocabulary, env.device)
+    """The pick is the first of `formulas` that, on all rows, does not fall far behind."""
+    mean = Expression((env.problem.mean,), env.problem.variables)
+    programs = Population.of([*dict.fromkeys(formulas), mean], env.grammar.vocabulary, env.device)
     if len(env.table) > SCREENING_ROWS:
         kept = undominated(env.loss(programs, env.table.thinned(SCREENING_ROWS)), programs.sizes)
-        kept[:FINALISTS] = True
+        kept[:FINALISTS] = kept[-1] = True
         programs = programs[kept]
     loss, sizes = env.loss(programs, env.table), programs.sizes
-    pick = int(loss.isfinite().long().argmax())
+    sound = loss <= loss[-1]
+    if len(env.table) > REFERENCE_ROWS:  # it may blow up on rows that the search never saw
+        level = loss.clamp(min=env.problem.least_loss)
+        sound &= shortfall(level, sizes, level, sizes) <= FAR_BEHIND
+    pick = int(sound.long().argmax())
     # The pick stays, even where one that is harder to describe is as small and a shade closer.
     rivals = (sizes <= sizes[pick]) & (loss <= loss[pick]) | (sizes == sizes[pick])
     rivals |= (sizes > sizes[pick]) & exact
@@ -111,4 +118,4 @@ def _front(
     pairs = zip(programs[kept].expressions(), loss[kept].tolist(), strict=True)
     members = [Member(formula, value, env.problem.r2(value)) for formula, value in pairs]
     front = tuple(sorted(members, key=lambda member: member.size))
-    return front, front.index(members[0])
+    return front, [member.size for member in front].index(int(sizes[pick]))

@@ -94,6 +94,8 @@ class Polisher:
         return list(map(Candidate, programs.expressions(), (nats + extra.sum(1)).tolist()))
 
     def tidied(self, candidates: Sequence[Candidate], rewrites: int) -> list[Candidate]:
+        if not candidates:
+            return []
         tidy = self.fitted(
             self.programs([self.tidier.tidy(each.formula, rewrites) for each in candidates]), 2
         )

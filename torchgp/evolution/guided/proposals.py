@@ -161,6 +161,8 @@ class Guide:
         grammar, bases = self.grammar, self.bases
         exponentials = [self.terms] if grammar.has("exp") else []
         library = Library.stack([bases, self.factors, *exponentials])
+        if len(library) == 0:
+            return sites.old.sizes[:0], sites.old[:0]
         fits = self._fit(sites, library, bases.columns, PRODUCT_STEPS, least=0)
         own = torch.arange(len(bases), device=grammar.device).expand(len(fits.site), -1)
         entries = torch.cat([own, fits.entries], 1)
