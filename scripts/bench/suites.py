@@ -10,7 +10,7 @@ import sympy
 
 from bench import datasets, formulas
 
-SUITES = ("feynman", "strogatz", "tuning", "held-out", "wide")
+SUITES = ("feynman", "strogatz", "tuning", "further", "held-out", "wide")
 NEED_DATA = ("feynman", "strogatz")
 LAWS = Path(__file__).parent.parent / "laws"
 WIDE_COLUMNS = 500
