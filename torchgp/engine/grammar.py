@@ -94,7 +94,7 @@ class Grammar:
         return torch.tensor(table, dtype=torch.float64, device=self.device)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _form(text: str) -> Expression:
     return Expression.parse(text, HOLES)
 

@@ -87,7 +87,16 @@ def guided_children(state: State, env: Environment, chance: Chance) -> list[Broo
     chosen = parents(state, homes, GUIDED_PRESSURE, env, chance)
     turn, core = divmod(state.generation + 1, len(samples.cores))
     share, inventive = LIBRARIES[(turn - 1) % len(LIBRARIES)]
-    guide = stock(samples.cores[core], share, inventive, chosen, samples.few, env, chance)
+    guide = stock(
+        samples.cores[core],
+        share,
+        inventive,
+        state.unexplained > env.noisy,
+        chosen,
+        samples.few,
+        env,
+        chance,
+    )
     factor = samples.cores[core].factor
     young = state.islands.age[homes] == 0
     afresh = young | chance.happens(

@@ -6,6 +6,7 @@ Their constants are drawn to suit the values that they meet, whatever the data's
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ from torchgp.evolution.guided.enumeration import functions
 
 ROUNDS = 3
 LARGEST_TERM = 18
+PAIR_ODDS = 0.2
 # What the constants c and d of a form are for.
 NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW, WAVE = range(7)
 WAVES = 40.0  # the ratio of the highest frequency that is tried to the lowest
@@ -46,6 +48,15 @@ def _extensions(grammar: Grammar) -> tuple[Population, Tensor, Tensor]:
                 table += [(f"1 + {scaled}", SCALE, odds)]
         elif op.arity == 2 and op.name not in ("add", "sub", "mul", "div"):
             table += [(f"{op.name}(a, b)", NONE, odds), (f"{op.name}(a, -1*d)", SHIFT, odds)]
+    unary = {
+        op.name: math.exp(-op.rarity) for op in grammar.operators if op.name in functions(grammar)
+    }
+    for (outer, first), (inner, second) in product([*unary.items(), ("1/", 1.0)], unary.items()):
+        for link in ("", "-", "1 + "):  # two operators at once, since one may lead nowhere alone
+            for argument, kind in (("c*a + d", WINDOW), ("c*a", SCALE)):
+                table.append(
+                    (f"{outer}({link}{inner}({argument}))", kind, PAIR_ODDS * first * second)
+                )
     texts, kinds, all_odds = zip(*(row for row in table if grammar.spelling(row[0])), strict=True)
     device = grammar.device
     return (

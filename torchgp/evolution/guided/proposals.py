@@ -20,17 +20,30 @@ from torchgp.evolution.guided.products import power_product, weighted_sum
 from torchgp.evolution.guided.pursuit import nested_fits, pursue
 from torchgp.evolution.guided.sites import MULTIPLY, Sites, moves, pose
 
-BEAM = 2
-#: The numbers of entries in the children of one search. A search with a small library goes further,
-#: and drops the entries that later ones made needless.
-SUM_STEPS, LONG_SUM_STEPS, PRODUCT_STEPS = (1, 2, 3, 5), (1, 2, 4, 9), (1, 2, 3)
-SMALL_LIBRARY = 700
+
 GUESSED_FACTORS = 100
 ROOT_SHARE = 0.25  # of sites
 RELATIVE_SHARE = 0.4  # of sites, where rows with a small target count for more
 SIGNIFICANCE = 6.0  # a step must lower the squared residual by this many rows' worth
 #: A nat of an entry's description counts as this share of the residual: from accuracy to parsimony.
 HANDICAPS = (0.004, 0.4)
+
+
+class Plan(NamedTuple):
+    """How a site is searched: from how many first choices, and the numbers of entries in children."""
+
+    beam: int
+    sums: tuple[int, ...]
+    products: tuple[int, ...]
+
+
+#: With a small library, a search goes far and drops the entries that later ones made needless.
+#: Several invented terms together are a mere approximation, so those get short and wide searches.
+DEEP, ORDINARY, WIDE = (
+    Plan(2, (1, 2, 4, 9), (1, 2, 3)),
+    Plan(2, (1, 2, 3, 5), (1, 2, 3)),
+    Plan(4, (1, 2), (1, 2)),
+)
 
 
 class Fits(NamedTuple):
@@ -52,6 +65,7 @@ class Guide:
     terms: Library
     factors: Library
     bases: Library  # factors whose exponents every product fits
+    plan: Plan
 
     def children(
         self, parents: Population, afresh: Tensor, products: bool
@@ -111,7 +125,12 @@ class Guide:
         chance, (count, rows) = self.chance, sites.target.shape
         carried = torch.cat([torch.ones_like(sites.carrier[:1]), given]) * sites.carrier[:, None]
         fixed = torch.cat([carried, sites.followers], 1)
-        starts = 1 + chance.below(7, count, BEAM) * chance.happens(0.5, count, BEAM)
+        # The first search starts from the best entry, and the others from runners-up.
+        beam = self.plan.beam
+        starts = (1 + chance.uniform(count, 7).argsort(1)[:, :beam]).sort(1).values
+        starts = starts.where(
+            chance.happens(0.5, count, 1), torch.arange(beam, device=chance.device)
+        )
         starts[:, 0] = 0
         low, high = HANDICAPS
         handicap = (
@@ -126,7 +145,7 @@ class Guide:
             sites.target, sites.carrier, fixed, library.columns, handicap, starts, steps[-1]
         )
 
-        site = torch.arange(count, device=chance.device).repeat_interleave(BEAM)
+        site = torch.arange(count, device=chance.device).repeat_interleave(self.plan.beam)
         entries = entries.flatten(0, 1)
         columns = torch.cat([fixed[site], library.columns[entries] * sites.carrier[site, None]], 1)
         place = torch.arange(columns.shape[1], device=chance.device) - fixed.shape[1]
@@ -138,7 +157,7 @@ class Guide:
         )
 
         gains = left[:, 1:] < (1 - needless) * left[:, :-1]
-        bare = (torch.arange(len(site), device=chance.device) % BEAM == 0) & (least == 0)
+        bare = (torch.arange(len(site), device=chance.device) % self.plan.beam == 0) & (least == 0)
         worthy = torch.column_stack([bare, gains]) & solution.isfinite().all(2)
         chosen = select(worthy.flatten())
         search, subset = chosen // worthy.shape[1], chosen % worthy.shape[1]
@@ -149,8 +168,7 @@ class Guide:
         )
 
     def _sums(self, sites: Sites) -> tuple[Tensor, Population]:
-        steps = LONG_SUM_STEPS if len(self.terms) < SMALL_LIBRARY else SUM_STEPS
-        fits = self._fit(sites, self.terms, sites.carrier[:0], steps, least=1)
+        fits = self._fit(sites, self.terms, sites.carrier[:0], self.plan.sums, least=1)
         sums = weighted_sum(
             fits.offset, self.terms.trees, fits.entries, fits.coefficients, self.grammar
         )
@@ -163,7 +181,7 @@ class Guide:
         library = Library.stack([bases, self.factors, *exponentials])
         if len(library) == 0:
             return sites.old.sizes[:0], sites.old[:0]
-        fits = self._fit(sites, library, bases.columns, PRODUCT_STEPS, least=0)
+        fits = self._fit(sites, library, bases.columns, self.plan.products, least=0)
         own = torch.arange(len(bases), device=grammar.device).expand(len(fits.site), -1)
         entries = torch.cat([own, fits.entries], 1)
         raw = torch.cat([fits.given / bases.scale, fits.coefficients], 1)

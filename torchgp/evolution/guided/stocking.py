@@ -16,13 +16,14 @@ from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.enumeration import small_expressions
 from torchgp.evolution.guided.invention import LARGEST_TERM, invent
 from torchgp.evolution.guided.library import Library, irreducible
-from torchgp.evolution.guided.proposals import Guide
+from torchgp.evolution.guided.proposals import DEEP, ORDINARY, WIDE, Guide
 from torchgp.evolution.guided.symmetry import reduce_variables
 
 COMBINED_VARIABLES = 10  # the enumeration combines this many at a time
 SINGLE_VARIABLES = 64  # this many are entered on their own
 PROBE_ROWS = 16
 SYMMETRY_ROWS = 96
+SMALL_LIBRARY = 700
 REUSED_PARTS, REUSE_PARTNERS = 12, 40  # each of these subtrees meets each of these cheap terms
 
 
@@ -97,6 +98,7 @@ def stock(
     core: Core,
     share: float,
     inventive: bool,
+    noisy: bool,
     parents: Population,
     data: Data,
     env: Environment,
@@ -130,7 +132,8 @@ def stock(
         terms, new = Library.stack([terms, added]), new[select(irreducible(new))]
         added = Library.of(new, True, data, grammar, env.backend).distinct()
         factors = Library.stack([factors, added])
-    return Guide(grammar, env.backend, data, chance, terms, factors, core.bases)
+    plan = WIDE if inventive and not noisy else DEEP if len(terms) < SMALL_LIBRARY else ORDINARY
+    return Guide(grammar, env.backend, data, chance, terms, factors, core.bases, plan)
 
 
 def _reuse(atoms: Population, partners: Population, env: Environment) -> Population:
