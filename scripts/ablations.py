@@ -36,7 +36,7 @@ PARTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "finish": ({}, {f"{EVOLUTION}.polish.Polisher.shortened": lambda _, candidate: candidate}),
 }
 #: Short formulas, and those without a sum, are found whatever is taken out.
-LEAST_OPERATORS = 7
+LEAST_OPERATORS = 8
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--noise", type=float, default=0)
     args = parser.parse_args()
-    everything = (suites.load(suite, args.data) for suite in ("feynman", "strogatz", "tuning"))
+    everything = (suites.load(suite, args.data) for suite in ("feynman", "tuning", "further"))
     problems = [problem for suite in everything for problem in suite if is_hard(problem)]
     print(f"| Taken out | Exact, of {len(problems)} | Seconds, geometric mean |\n|---|---|---|")
     for part in args.parts:

@@ -106,7 +106,7 @@ class Settings(BaseModel):
         1000, ge=8, le=100_000, description="Monomials that the library is enumerated from."
     )
     invented_terms: int = Field(
-        300, ge=0, le=100_000, description="Subtrees and terms extended for the library at a time."
+        500, ge=0, le=100_000, description="Subtrees and terms extended for the library at a time."
     )
     reuse: bool = Field(True, description="Enter parents' subtrees in the library, times others.")
     symmetries: bool = Field(
@@ -118,7 +118,7 @@ class Settings(BaseModel):
         description=_by_device("Rows that refine every child; noise adds more", "sample_rows"),
     )
     restart_after: int = Field(
-        12, ge=1, description="An island starts afresh after this many generations without gain."
+        9, ge=1, description="An island starts afresh after this many generations without gain."
     )
 
     def __init__(self, **values: Any) -> None:
