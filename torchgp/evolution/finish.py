@@ -9,7 +9,7 @@ from torch import Tensor
 from torchgp.engine.population import Population
 from torchgp.evolution.assessment import champion
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.polish import Polisher
+from torchgp.evolution.polish import Polisher, length
 from torchgp.evolution.samples import REFERENCE_ROWS
 from torchgp.evolution.selection import shortfall, undominated
 from torchgp.evolution.state import State
@@ -28,7 +28,7 @@ SCREENING_ROWS = 1 << 16  # of a larger table, which tell what is worth scoring 
 POLISH_ROWS = 1 << 20  # the pick's constants are fitted to all rows, up to this many
 #: The polish takes about as long as this many generations, and the front has about this many nodes.
 FINISH_GENERATIONS, FINISH_NODES = 4, 1000
-NODE_ROWS_A_SECOND = {"cpu": 3e9, "cuda": 1e11}  # on a modest device
+NODE_ROWS_A_SECOND = {"cpu": 5e9, "cuda": 1e11}  # on a modest device
 
 
 def finish_seconds(env: Environment, generation_seconds: float) -> float:
@@ -56,7 +56,7 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
         others = [polisher.tidy(each) for each in others if each.size < pick.size + 4]
         return _front([judge.presented(pick), *others], env, exact=True)
 
-    candidates = sorted(polisher.tidied(polisher.fitted(programs, 4), 0), key=lambda c: c.nats)
+    candidates = sorted(polisher.tidied(polisher.fitted(programs, 4), 0), key=length)
     finalists = [c for c in candidates[:FINALISTS] if c.nats < candidates[0].nats + FINALIST_NATS]
     rest = candidates[len(finalists) :] + polisher.fitted(small, 2)
     short = [each for each in rest if each.formula.size <= SHORT]
@@ -65,15 +65,11 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
         *polisher.tidied(polisher.rounded(short, False), 2),
         *rest,
     ]
-    pick, *others = (
-        each.formula
-        for each in sorted(everyone, key=lambda each: each.nats)
-        if each.nats < math.inf
-    )
+    everyone.sort(key=length)
+    pick, *others = (each.formula for each in everyone if each.nats < math.inf)
     if len(env.table) > len(reference.data) and env.settings.refine_iterations:
-        (pick,) = env.refine(polisher.programs([pick]), env.table.thinned(POLISH_ROWS), 2, 1e-9)[
-            0
-        ].expressions()
+        refitted, _ = env.refine(polisher.programs([pick]), env.table.thinned(POLISH_ROWS), 2, 1e-9)
+        (pick,) = refitted.expressions()
     return _front([polisher.presented(pick), *others], env, exact=False)
 
 

@@ -118,7 +118,7 @@ class Polisher:
         best = list(candidates)
         if formulas:
             for owner, new in zip(owners, self.fitted(self.programs(formulas), 3), strict=True):
-                best[owner] = min(best[owner], new, key=_length)
+                best[owner] = min(best[owner], new, key=length)
         return best
 
     def _roundings(self, formula: Expression, gram: np.ndarray) -> Iterator[Expression]:
@@ -172,7 +172,7 @@ class Polisher:
         for _ in range(ROUNDS):
             constants = len(best.formula.constants) * self.constant_nats
             hopefuls = [each for each in self.pruned(best) if each.nats < best.nats + constants]
-            rival = min(self.rounded(hopefuls, False) if hopefuls else [best], key=_length)
+            rival = min(self.rounded(hopefuls, False) if hopefuls else [best], key=length)
             if not rival.nats < best.nats - 0.01:
                 break
             best = self._settled(rival)
@@ -187,5 +187,5 @@ class Polisher:
         return candidate
 
 
-def _length(candidate: Candidate) -> float:
+def length(candidate: Candidate) -> float:
     return candidate.nats

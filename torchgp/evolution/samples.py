@@ -1,5 +1,6 @@
 """Few rows first: the nested samples on which children are refined, ranked and confirmed."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,9 +76,8 @@ class Reference:
         """(programs,): the factor on each loss for how the formula behaves between the rows."""
         vicinity, rows = self.vicinity if thorough else self._ranking_vicinity, len(self.data)
         wild, erratic = vicinity.faults(programs, env.backend)
-        factor = (1 + WILD_LOSS * min(unexplained / env.noisy, 1) ** 2) * 2.718 ** (
-            2 * WILD_NATS / rows
-        )
+        noisiness = min(unexplained / env.noisy, 1) ** 2
+        factor = (1 + WILD_LOSS * noisiness) * math.exp(2 * WILD_NATS / rows)
         saturated = (programs.codes == CONSTANT).sum(1) >= max(rows, 2)
         return (1 + (factor - 1) * wild.double()).masked_fill(erratic | saturated, torch.inf)
 

@@ -11,14 +11,15 @@ from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.evolution.guided.library import irreducible
 from torchgp.evolution.guided.products import power_product
+from torchgp.language.operators import Operator
 from torchgp.rewriting.simplify import merge_constants
 
 _HIGHEST_POWER = 4
 
 
-def functions(grammar: Grammar) -> list[str]:
+def functions(grammar: Grammar) -> list[Operator]:
     """The unary operators that are more than a change of sign."""
-    return [op.name for op in grammar.operators if op.arity == 1 and op.name != "neg"]
+    return [op for op in grammar.operators if op.arity == 1 and op.name != "neg"]
 
 
 @lru_cache(maxsize=32)
@@ -27,7 +28,7 @@ def small_expressions(
 ) -> tuple[Population, Population]:
     """Terms to add and factors to multiply by, of the first `variables`, from `count` monomials."""
     monomials = _monomials(grammar, variables, count)
-    unary = [f"{name}(a)" for name in functions(grammar)]
+    unary = [f"{op.name}(a)" for op in functions(grammar)]
     inverse = [grammar.spelling("1/a", "a**-1") or "a"]
     pairs = _cheapest(grammar, ["a + b", "a - b"], count // 5, monomials, monomials)
     shapes = _cheapest(

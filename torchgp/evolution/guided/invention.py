@@ -4,7 +4,7 @@ Their constants are drawn to suit the values that they meet, whatever the data's
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import product
 
@@ -19,51 +19,54 @@ from torchgp.evolution.guided.enumeration import functions
 
 ROUNDS = 3
 LARGEST_TERM = 18
-PAIR_ODDS = 0.2
-# What the constants c and d of a form are for.
-NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW, WAVE = range(7)
+PAIR_ODDS = 0.2  # of two unary operators at once, against each alone
 WAVES = 40.0  # the ratio of the highest frequency that is tried to the lowest
+# What the constants c and d of a form are for. A WINDOW is centred and scaled on the term's values.
+NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW, WAVE = range(7)
+
+Extension = tuple[str, int, float]  # a form of the term a and a partner b, its kind, and its odds
+
+_ARITHMETIC: tuple[Extension, ...] = (
+    *(("a*b", NONE, 3.0), ("a/b", NONE, 2.0), ("b/a", NONE, 1.0)),
+    *(("a + b", NONE, 0.5), ("a - b", NONE, 0.7), ("a + c*b", RATIO, 1.5)),
+    *(("1 + a", NONE, 0.5), ("1 - a", NONE, 0.7), ("1 + c*a", SCALE, 1.0)),
+    *(("a + d", SHIFT, 2.0), ("1/(a + d)", SHIFT, 1.0), ("b/(a + d)", SHIFT, 1.3)),
+    *(("(a + d)**2", SHIFT, 0.7), ("a**c", EXPONENT, 0.5)),
+)
+
+
+def _by_operators(grammar: Grammar) -> Iterator[Extension]:
+    """Each other operator, and each pair of unary ones, since one may lead nowhere alone."""
+    unary = {op.name: math.exp(-op.rarity) for op in functions(grammar)}
+    for op in functions(grammar):
+        name, odds = op.name, unary[op.name]
+        yield from ((f"{name}(a)", NONE, odds), (f"{name}(c*a + d)", WINDOW, odds))
+        if name in ("sin", "cos"):
+            yield f"{name}(c*a)", WAVE, 3 * odds
+        # A factor inside a power or a logarithm could as well stand outside it.
+        if op.exponent is None and name not in ("sqrt", "cbrt", "abs", "log"):
+            for start, share in (("", 4), ("1 - ", 2), ("1 + ", 1)):
+                yield f"{start}{name}(c*a)", SCALE, share * odds
+    for (outer, first), (inner, second) in product([*unary.items(), ("1/", 1.0)], unary.items()):
+        for link, (argument, kind) in product(
+            ("", "-", "1 + "), (("c*a + d", WINDOW), ("c*a", SCALE))
+        ):
+            yield f"{outer}({link}{inner}({argument}))", kind, PAIR_ODDS * first * second
+    for op in grammar.operators:
+        if op.arity == 2 and op.name not in ("add", "sub", "mul", "div"):
+            odds = math.exp(-op.rarity)
+            yield from ((f"{op.name}(a, b)", NONE, odds), (f"{op.name}(a, -1*d)", SHIFT, odds))
 
 
 @lru_cache(maxsize=8)
 def _extensions(grammar: Grammar) -> tuple[Population, Tensor, Tensor]:
-    """The forms that extend a term `a`, the part that their constants play, and their odds."""
-    table = [
-        *(("a*b", NONE, 3.0), ("a/b", NONE, 2.0), ("b/a", NONE, 1.0)),
-        *(("a + b", NONE, 0.5), ("a - b", NONE, 0.7), ("a + c*b", RATIO, 1.5)),
-        *(("1 + a", NONE, 0.5), ("1 - a", NONE, 0.7), ("1 + c*a", SCALE, 1.0)),
-        *(("a + d", SHIFT, 2.0), ("1/(a + d)", SHIFT, 1.0), ("b/(a + d)", SHIFT, 1.0)),
-        *(("a/(a + d)", SHIFT, 0.3), ("(a + d)**2", SHIFT, 0.7), ("a**c", EXPONENT, 0.5)),
-    ]
-    for op in grammar.operators:
-        odds = math.exp(-op.rarity)
-        if op.name in functions(grammar):
-            homogeneous = op.exponent is not None or op.name in ("sqrt", "cbrt", "abs", "log")
-            table += [(f"{op.name}(a)", NONE, odds), (f"{op.name}(c*a + d)", WINDOW, odds)]
-            if op.name in ("sin", "cos"):
-                table += [(f"{op.name}(c*a)", WAVE, 3 * odds)]
-            if not homogeneous:
-                scaled = f"{op.name}(c*a)"
-                table += [(form, SCALE, 2 * odds) for form in (scaled, scaled, f"1 - {scaled}")]
-                table += [(f"1 + {scaled}", SCALE, odds)]
-        elif op.arity == 2 and op.name not in ("add", "sub", "mul", "div"):
-            table += [(f"{op.name}(a, b)", NONE, odds), (f"{op.name}(a, -1*d)", SHIFT, odds)]
-    unary = {
-        op.name: math.exp(-op.rarity) for op in grammar.operators if op.name in functions(grammar)
-    }
-    for (outer, first), (inner, second) in product([*unary.items(), ("1/", 1.0)], unary.items()):
-        for link in ("", "-", "1 + "):  # two operators at once, since one may lead nowhere alone
-            for argument, kind in (("c*a + d", WINDOW), ("c*a", SCALE)):
-                table.append(
-                    (f"{outer}({link}{inner}({argument}))", kind, PAIR_ODDS * first * second)
-                )
-    texts, kinds, all_odds = zip(*(row for row in table if grammar.spelling(row[0])), strict=True)
-    device = grammar.device
-    return (
-        grammar.forms(texts),
-        torch.tensor(kinds, device=device),
-        torch.tensor(all_odds, device=device),
+    """The allowed forms, their kinds and their odds."""
+    allowed = (
+        each for each in (*_ARITHMETIC, *_by_operators(grammar)) if grammar.spelling(each[0])
     )
+    texts, *columns = zip(*allowed, strict=True)
+    kinds, odds = (torch.tensor(each, device=grammar.device) for each in columns)
+    return grammar.forms(texts), kinds, odds
 
 
 def invent(
@@ -85,8 +88,7 @@ def invent(
         form, partner = chance.weighted(odds, count), chance.below(len(partners), count)
         c, d = _constants(kinds[form], values, partner_sizes[partner], chance)
         parts = [terms, partners[partner], grammar.constant(c), grammar.constant(d)]
-        terms = substitute(forms[form], parts)
-        terms = trimmed(terms, LARGEST_TERM)
+        terms = trimmed(substitute(forms[form], parts), LARGEST_TERM)
         batches.append(terms)
     return Population.stack(batches)
 

@@ -9,6 +9,7 @@ _RIDGE = 1e-11
 _RESOLUTION = 2e-6
 #: Entries are dealt into this many hands, and only the best of each hand is compared further.
 _HANDS = 64
+RUNNERS_UP = 7  # that a search may start from
 _PADDING = 256  # few shapes of product mean few kernels for the matrix library to generate
 _TINY = 1e-300
 
@@ -69,7 +70,7 @@ def _products(vectors: Tensor, columns: Tensor) -> Tensor:
 def _ranked(scores: Tensor, rank: Tensor) -> Tensor:
     """The place of the score that has `rank` (sites, beam) among the least of each hand."""
     dealt = scores.unflatten(2, (-1, _HANDS))
-    hand = dealt.amin(2).topk(_HANDS // 8, largest=False).indices.gather(2, rank[..., None])
+    hand = dealt.amin(2).topk(1 + RUNNERS_UP, largest=False).indices.gather(2, rank[..., None])
     place = dealt.gather(3, hand[:, :, None].expand(-1, -1, dealt.shape[2], -1))[..., 0].argmin(2)
     return place * _HANDS + hand[..., 0]
 
