@@ -65,11 +65,15 @@ def test_scale_does_not_matter(scale, unit):
     assert result.best.expression(fresh * unit) == pytest.approx(expected, rel=1e-11, abs=0)
 
 
-def test_a_column_of_timestamps_is_resolved():
-    seconds = np.arange(60.0)
-    result = run(1.7e9 + seconds[:, None], 3 * seconds + 2)
-    assert result.best.size == 5
-    assert result.best.expression([[1.7e9 + 100]]) == pytest.approx(302, abs=1e-3)
+@pytest.mark.parametrize(
+    "law", ["3*(x0 - 1.7e9) + 2", "x1*(x0 - 1.7e9)**2", "x0*x1 + x0", "x1*exp(-0.05*(x0 - 1.7e9))"]
+)
+def test_a_column_of_timestamps_is_resolved(law):
+    law = Expression.parse(law, ["x0", "x1"])
+    table = np.column_stack([1.7e9 + np.arange(200) % 60, X[:, 1]])
+    result, later = run(table, law(table)), [[1.7e9 + 100, 7.0]]
+    assert result.stop_reason == "exact" and result.best.size <= law.size
+    assert result.best.expression(later) == pytest.approx(law(later), rel=1e-5)
 
 
 @pytest.mark.parametrize("record", [np.float32, np.vectorize(lambda v: float(f"{v:.7g}"))])

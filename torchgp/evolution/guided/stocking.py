@@ -6,9 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import DIV, FIRST_VARIABLE, PAD
+from torchgp.engine.codes import ADD, DIV, FIRST_VARIABLE, FIXED, PAD
 from torchgp.engine.data import Data
 from torchgp.engine.editing import apply, substitute, subtree, trimmed
+from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import select
 from torchgp.evolution.chance import Chance
@@ -23,6 +24,7 @@ COMBINED_VARIABLES = 10  # the enumeration combines this many at a time
 SINGLE_VARIABLES = 64  # this many are entered on their own
 PROBE_ROWS = 16
 SYMMETRY_ROWS = 96
+NARROW = 1e-3  # a column's range, as a share of its size
 SMALL_LIBRARY = 700
 REUSED_PARTS, REUSE_PARTNERS = 12, 40  # each of these subtrees meets each of these cheap terms
 
@@ -64,10 +66,14 @@ def cores(
         return entered(terms, False).distinct(), entered(factors, True).distinct(), bases
 
     order = (relevance / chance.uniform(len(relevance))).argsort(descending=True, stable=True)
-    combined = grammar.variable(order[:COMBINED_VARIABLES].sort().values)
-    everything = grammar.variable(torch.arange(len(relevance), device=env.device))
+    everything = _columns(data, grammar)
+    combined = trimmed(everything[order[:COMBINED_VARIABLES].sort().values])
     found = [
-        Core(*enumerated(combined, everything[order[:SINGLE_VARIABLES]]), everything, relevance)
+        Core(
+            *enumerated(combined, trimmed(everything[order[:SINGLE_VARIABLES]])),
+            everything,
+            relevance,
+        )
     ]
 
     used = (leader.codes[leader.is_variable].unique() - FIRST_VARIABLE).tolist()
@@ -83,6 +89,16 @@ def cores(
             odds = relevance.new_ones(len(both))
             found.append(Core(*enumerated(arguments, arguments), both, odds, factor))
     return [core for core in found if len(core.terms)]
+
+
+def _columns(data: Data, grammar: Grammar) -> Population:
+    """Each variable; or, if it barely varies, as timestamps do, its distance from a round origin."""
+    low, high = data.X.aminmax(dim=0)
+    unit = 10 ** (high - low).log10().ceil()
+    narrow = (high > low) & (high - low < NARROW * low.abs())
+    origin = (low / unit).floor() * unit
+    shift = grammar.leaves(FIXED * narrow, -origin.where(narrow, 0.0))
+    return apply(ADD * narrow, grammar.variable(torch.arange(len(low), device=low.device)), shift)
 
 
 def _predictions(program: Population, env: Environment, X: Tensor) -> Tensor:

@@ -89,7 +89,8 @@ def distribute(left: Sum, right: Sum) -> Sum:
 def power(s: Sum, exponent: float) -> Sum:
     monomial, coefficient = _as_term(s)
     whole = exponent == round(exponent)
-    doubtful = [e for atom, e in monomial if not _is_positive(atom) and e == round(e)]
+    signed = [e for atom, e in monomial if not _is_positive(atom) and e == round(e)]
+    doubtful = [e for e in signed if e % 2 or e * exponent % 2]  # a power that stays even is safe
     # One factor of unknown sign, at an odd power, has the sign of the whole.
     if not whole and (coefficient < 0 or len(doubtful) > 1 or any(e % 2 == 0 for e in doubtful)):
         return single((BRACKET, s), exponent)
