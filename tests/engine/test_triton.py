@@ -41,7 +41,7 @@ def balanced(levels, first=0):
     if levels == 0:
         return f"{('sin', 'cos', 'exp', 'sqrt', 'tanh')[first % 5]}(x{first % 3})"
     left, right = (balanced(levels - 1, first + half * 2 ** (levels - 1)) for half in (0, 1))
-    return f"({left} {'-*-/-'[levels - 1]} {right})"
+    return f"({left} {'-*-/-+'[levels - 1]} {right})"
 
 
 def leaning(levels):
@@ -51,12 +51,12 @@ def leaning(levels):
 @pytest.mark.parametrize(
     "formula",
     [
-        balanced(4),
+        balanced(5),
         f"{balanced(4)} - x0*({balanced(3, 7)} + {balanced(2, 3)})",
         leaning(30),
-        balanced(5),
+        balanced(6),
     ],
-    ids=["five results", "uneven", "leaning right", "too wide for the stack"],
+    ids=["a full stack", "uneven", "leaning right", "too wide for the stack"],
 )
 def test_trees_that_hold_many_results_at_once(formula):
     programs, X = Population.parse([formula], VARIABLES, DEVICE), inputs()

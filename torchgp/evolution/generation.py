@@ -53,6 +53,7 @@ def start(env: Environment) -> State:
 
 
 def step(state: State, env: Environment) -> State:
+    """The next generation, which follows from `state` and the seed alone."""
     chance = env.chance(state.generation + 1)
     state = _refreshed(state, env, chance)
     with fixed_shapes(env.room):

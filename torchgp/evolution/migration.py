@@ -24,6 +24,9 @@ class Peers(Protocol):
 
     rank: int
 
+    def all_started(self) -> None:
+        """Waits until every rank has its table and its kernels."""
+
     def gather(self, message: Tensor) -> Tensor:
         """(ranks, ...): everyone's `message`, on the CPU. Raises `RankLostError`."""
 

@@ -110,10 +110,10 @@ class Polisher:
         grams = self.env.backend.gram(link(programs, programs.codes == CONSTANT), self.data)
         owners: list[int] = []
         formulas: list[Expression] = []
-        for owner, (candidate, gram) in enumerate(
-            zip(candidates, grams.cpu().numpy(), strict=True)
-        ):
-            options = list(self._roundings(candidate.formula, gram))[0 if thorough else -1 :]
+        for owner, gram in enumerate(grams.cpu().numpy()):
+            options = list(self._roundings(candidates[owner].formula, gram))[
+                0 if thorough else -1 :
+            ]
             owners, formulas = owners + [owner] * len(options), formulas + options
         best = list(candidates)
         if formulas:
@@ -126,9 +126,8 @@ class Polisher:
             i for i, n in enumerate(formula.nodes) if isinstance(n, float) and not self._is_round(n)
         ]
         used, rows = slice(1, 1 + len(places)), len(self.data)
-        noise = max(gram[0, 0], self.floor * float(self.data.total_weight)) / max(
-            rows - len(places), 1
-        )
+        squares = max(gram[0, 0], self.floor * float(self.data.total_weight))
+        noise = squares / max(rows - len(places), 1)
         start = np.array([formula.nodes[i] for i in places], dtype=float)
         with np.errstate(all="ignore"):
             options = list(roundings(start, gram[used, used], noise, self.constant_nats))
@@ -141,9 +140,8 @@ class Polisher:
     def prunings(self, programs: Population) -> Population:
         """Each program with one operator replaced by an argument, or one subtree by its mean."""
         env, some = self.env, self.data.thinned(SCREENING_ROWS)
-        owner, node = (
-            ((programs.parents != programs.positions) | (programs.arities > 0)).nonzero().unbind(1)
-        )
+        in_tree = (programs.parents != programs.positions) | (programs.arities > 0)
+        owner, node = in_tree.nonzero().unbind(1)
         programs, parent = programs[owner], programs.parents[owner, node]
         child = subtree(programs, node)
         mean = env.values(child, some).mean(1)

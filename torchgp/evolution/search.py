@@ -48,6 +48,8 @@ class Search:
         self._stall_limit = self.settings.stall or (FALLBACK_STALL if unlimited else None)
         self.stop_reason: str | None = None
         self._interrupted, self._reserve = False, finish_seconds(self._env, 0.0)
+        if peers is not None:
+            peers.all_started()
         self._began = time.monotonic()
         with self._working():
             self.state = start(self._env)

@@ -62,8 +62,6 @@ class Run:
         self.settings = settings
         self.target = target
         self.search = Search(problem, settings, ranks)
-        if ranks is not None:
-            ranks.all_started()
 
     def execute(self, *observers: Observer) -> Model:
         """Searches to the end. Ctrl-C or SIGTERM stops early with the best so far."""

@@ -80,7 +80,9 @@ class Settings(BaseModel):
         le=1_000_000,
         description=_by_device("Programs on all islands together", "population_size"),
     )
-    islands: int = Field(4, ge=1, description="The number of subpopulations that evolve apart.")
+    islands: int = Field(
+        4, ge=1, description="Subpopulations that evolve apart; large ones are divided."
+    )
     initialisation: Literal["ramped", "full", "grow"] = Field(
         "ramped", description="How random trees are drawn; ramped is half-and-half."
     )

@@ -15,8 +15,8 @@ CODE, NODE, KIND_A, INDEX_A, KIND_B, INDEX_B, SLOT_A, SLOT_B = range(WORDS)
 #: is the one computed last. ABSENT is a unary operator's second argument.
 COLUMN, LITERAL, LATER, EARLIER, ABSENT = range(5)
 COPY = PAD  # the code of a tree that is one leaf
-#: With the larger argument computed first, a tree needs 95 nodes to hold seven results at once.
-STACK_WIDTH = 94
+#: With the larger argument computed first, a tree needs 191 nodes to hold seven results at once.
+STACK_WIDTH = 190
 
 
 class Lowered(NamedTuple):

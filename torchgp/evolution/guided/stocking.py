@@ -92,7 +92,7 @@ def cores(
 
 
 def _columns(data: Data, grammar: Grammar) -> Population:
-    """Each variable; or, if it barely varies, as timestamps do, its distance from a round origin."""
+    """Each variable or, if it barely varies as timestamps do, its distance from an origin."""
     low, high = data.X.aminmax(dim=0)
     unit = 10 ** (high - low).log10().ceil()
     narrow = (high > low) & (high - low < NARROW * low.abs())
