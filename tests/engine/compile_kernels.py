@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import get_ptxas
 
 from torchgp import Population
 from torchgp.engine.codes import CONSTANT
@@ -54,11 +55,11 @@ def compiled(dtype, capability):
     return found
 
 
-def resources(ptx):
+def resources(ptx, capability):
     architecture = re.search(r"\.target (\w+)", ptx)[1]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_text(ptx)
-        command = [triton.knobs.nvidia.ptxas.path, "-v", f"-arch={architecture}", "kernel.ptx"]
+        command = [get_ptxas(capability).path, "-v", f"-arch={architecture}", "kernel.ptx"]
         report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     return {
         "registers": int(re.search(r"Used (\d+) registers", report.stderr)[1]),
@@ -73,9 +74,9 @@ def carried(ttir):
 
 
 if __name__ == "__main__":
-    report = {}
-    for name, versions in compiled(getattr(torch, sys.argv[1]), int(sys.argv[2])).items():
+    report, capability = {}, int(sys.argv[2])
+    for name, versions in compiled(getattr(torch, sys.argv[1]), capability).items():
         code = next(iter(versions)).asm
-        report[name] = resources(code["ptx"]) | {"carried": carried(code["ttir"])}
+        report[name] = resources(code["ptx"], capability) | {"carried": carried(code["ttir"])}
         report[name]["versions"] = len(versions)
     print(json.dumps(report))

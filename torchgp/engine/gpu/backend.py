@@ -16,8 +16,9 @@ from torchgp.engine.linking import Linked
 from torchgp.engine.piecewise import PiecewiseBackend
 
 #: One warp a block, so that a branch on an instruction is the same for all of its threads.
-STACK_OPTIONS: dict[str, Any] = {"BLOCK": 256, "num_warps": 1}
-TAPE_OPTIONS: dict[str, Any] = {"BLOCK": 128, "num_warps": 1}
+#: Without a stated limit on registers, some assemblers spill to save a few.
+_OPTIONS: dict[str, Any] = {"num_warps": 1, "enable_fp_fusion": True, "maxnreg": 255}
+STACK_OPTIONS, TAPE_OPTIONS = _OPTIONS | {"BLOCK": 256}, _OPTIONS | {"BLOCK": 128}
 _BLOCKS = 1 << 15  # enough to fill any card several times over
 _TAPES = 1 << 12  # blocks that run at once, each with a tape that should stay in cache
 _MOST_TILES = 64  # that a thread adds up in the data's own precision
