@@ -71,13 +71,23 @@ def test_notation_means_what_it_does_in_python(text, value):
         ("min(a)", "takes 2 argument"),
         ("1e999", "float64"),
         ("(" * 5000 + "a" + ")" * 5000, "nested more than"),
+        ("sin(" * 390 + "a" + ")" * 390, "nested more than"),
         ("a+" * 60_000 + "a", "longer than"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_mistakes_are_named(text, message):
     with pytest.raises(FormulaError, match=message):
         Expression.parse(text, ["a", "b"])
+
+
+@pytest.mark.parametrize("form", ["sin({})", "a - ({})", "a**({})", "-({})"])
+def test_the_deepest_formula_that_a_search_allows_parses_back(form):
+    text = "a - b"
+    for _ in range(98):
+        text = form.format(text)
+    deepest = Expression.parse(text, ["a", "b"])
+    assert deepest.depth == 100 and Expression.parse(str(deepest), ["a", "b"]) == deepest
 
 
 @given(formulas(leaves=10), st.booleans())

@@ -12,7 +12,7 @@ from torchgp.language.operators import OPERATORS, Operator
 from torchgp.language.printing import BINDING, POWER, POWERS, SIGN, SUM
 
 MAX_CHARACTERS = 100_000
-MAX_NESTING = 400
+MAX_NESTING = 250  # a level takes up to three of Python's 1,000 frames
 
 _INFIX = {op.symbol: op for op in OPERATORS.values() if op.symbol and op.arity == 2}
 _TOKEN = re.compile(
