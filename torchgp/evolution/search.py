@@ -107,10 +107,12 @@ class Search:
             return state, reason
         try:
             reason = agree(reason, self._peers)
-            state = self.state if reason in _CUT_SHORT else state
-            due = state.generation % MIGRATE_EVERY == 0
-            # A generation's migration happens once, be it due or the last.
-            if not due if reason in _CUT_SHORT else due or reason is not None:
+            if reason in _CUT_SHORT:  # back to the last generation, which may have migrated already
+                state = self.state
+                due = state.generation % MIGRATE_EVERY != 0
+            else:
+                due = state.generation % MIGRATE_EVERY == 0 or reason is not None
+            if due:
                 state = migrate(state, self._env, self._peers)
         except RankLostError:
             reason = "rank_lost"
