@@ -13,4 +13,4 @@ def model_of(
         for rank, formula in enumerate(formulas)
     )
     result = Result(front, pick % len(front), 7, 2800, 42, "generations")
-    return Model(result, target, {"generations": 7})
+    return Model(result, target, {"generations": 7}, tuple(variables), (target,))

@@ -37,7 +37,8 @@ assert "sympy" not in sys.modules
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
-LAYERS = ["estimators", "runs", "io", "export", "evolution", "fitting", "problems", "rewriting"]
+LAYERS = ["estimators", "sweeps", "report", "runs", "display", "tuning", "io", "export"]
+LAYERS += ["evolution", "problems", "fitting", "rewriting"]
 LAYERS += ["engine", "settings", "language", "errors"]
 
 

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from torchgp.errors import SettingsError as SettingsError
     from torchgp.errors import TorchGPError as TorchGPError
     from torchgp.errors import unknown as unknown
+    from torchgp.estimators.classifier import SymbolicClassifier as SymbolicClassifier
     from torchgp.estimators.regressor import SymbolicRegressor as SymbolicRegressor
+    from torchgp.estimators.transformer import SymbolicTransformer as SymbolicTransformer
     from torchgp.evolution.search import Search as Search
+    from torchgp.export.formats import export_model as export_model
     from torchgp.export.latex import to_latex as to_latex
     from torchgp.export.module import to_torch as to_torch
     from torchgp.export.symbolic import to_sympy as to_sympy
@@ -33,13 +36,23 @@ if TYPE_CHECKING:
     from torchgp.language.front import Member as Member
     from torchgp.language.front import Result as Result
     from torchgp.language.operators import Operator as Operator
+    from torchgp.problems.classification import Classification as Classification
+    from torchgp.problems.custom import CustomProblem as CustomProblem
     from torchgp.problems.regression import Regression as Regression
+    from torchgp.report.page import write_report as write_report
+    from torchgp.report.plots import plot_fit as plot_fit
+    from torchgp.report.plots import plot_front as plot_front
+    from torchgp.report.plots import plot_history as plot_history
     from torchgp.runs.driver import Run as Run
     from torchgp.runs.folder import RunFolder as RunFolder
+    from torchgp.runs.job import Job as Job
+    from torchgp.runs.plugins import load_plugins as load_plugins
     from torchgp.runs.progress import Progress as Progress
     from torchgp.runs.ranks import Ranks as Ranks
     from torchgp.runs.ranks import joined_ranks as joined_ranks
     from torchgp.settings import Settings as Settings
+    from torchgp.sweeps.sweep import Sweep as Sweep
+    from torchgp.tuning.tune import tune as tune
 
 _EXPORTS = {
     "engine.population": ("Population",),
@@ -58,12 +71,23 @@ _EXPORTS = {
     "language.expression": ("Expression",),
     "language.front": ("Member", "Result"),
     "language.operators": ("Operator",),
+    "problems.classification": ("Classification",),
+    "problems.custom": ("CustomProblem",),
     "problems.regression": ("Regression",),
     "runs.driver": ("Run",),
     "runs.folder": ("RunFolder",),
     "runs.progress": ("Progress",),
     "runs.ranks": ("Ranks", "joined_ranks"),
     "settings": ("Settings",),
+    "estimators.classifier": ("SymbolicClassifier",),
+    "estimators.transformer": ("SymbolicTransformer",),
+    "export.formats": ("export_model",),
+    "report.plots": ("plot_fit", "plot_front", "plot_history"),
+    "report.page": ("write_report",),
+    "runs.job": ("Job",),
+    "runs.plugins": ("load_plugins",),
+    "sweeps.sweep": ("Sweep",),
+    "tuning.tune": ("tune",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -126,12 +126,9 @@ def _prepare(
 ) -> "torchgp.Run":
     group = options.validation_group
     return torchgp.Run(
-        table.X,
-        table.y,
+        torchgp.Regression(table.X, table.y, variables=table.variables, target=table.target),
         settings,
-        variables=table.variables,
-        target=table.target,
-        groups=None if group is None else table.labels[group],
+        validation_groups=None if group is None else table.labels[group],
         extrapolate=_column(table, options.validation_extrapolate),
         ranks=ranks,
     )

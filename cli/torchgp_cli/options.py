@@ -45,8 +45,12 @@ HEADINGS = {
     "operators": "What a formula may be",
     "seed": "Where it runs",
     "validation": "Held-out rows",
-    "population_size": "Evolution",
-    "refine_iterations": "Refinement and guided mutation",
+    "constants": "Constants",
+    "guess": "Prior knowledge",
+    "loss": "The loss",
+    "preset": "Evolution",
+    "optimiser": "Refinement",
+    "guided_sites": "Guided mutation",
 }
 
 

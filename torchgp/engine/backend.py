@@ -27,18 +27,26 @@ class Backend(ABC):
         return parts[0] if len(parts) == 1 else torch.cat(parts, 2)
 
     def loss(self, programs: Linked, data: Data) -> Tensor:
-        """(programs,): the weighted mean squared error; infinite where that is not finite."""
+        """(programs,): the weighted mean of the data's loss; infinite where that is not finite."""
         return self.gram(programs.frozen(), data)[:, 0, 0] / data.total_weight
 
-    def gram(self, programs: Linked, data: Data, ceiling: Tensor | None = None) -> Tensor:
+    def gram(
+        self,
+        programs: Linked,
+        data: Data,
+        ceiling: Tensor | None = None,
+        into: Tensor | None = None,
+    ) -> Tensor:
         """(programs, 1 + parameters, 1 + parameters) float64: the normal equations.
 
-        These are the weighted inner products of the residual and the Jacobian's columns, so the
-        first is the sum of squares. Once that passes a program's `ceiling`, a back end may report
-        it as infinite and skip the rest.
+        These are the weighted inner products of the residual and the Jacobian's columns, for the
+        squares that stand for the loss; but the first is the loss's own sum. Once that passes a
+        program's `ceiling`, a back end may report it as infinite and skip the rest.
+
+        They are added to `into`, which may have room for their first column only.
         """
         count, size = len(programs.trees), 1 + programs.parameters.shape[1]
-        gram = programs.parameters.new_zeros(count, size, size)
+        gram = programs.parameters.new_zeros(count, size, size) if into is None else into
         ceiling = (
             gram.new_full((count,), torch.finfo(gram.dtype).max) if ceiling is None else ceiling
         )

@@ -1,24 +1,26 @@
 """The integer that stands for each kind of node."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from torchgp.engine.shapes import look_up
+from torchgp.engine.primitives import IF, PRIMITIVES
+from torchgp.engine.shapes import look_up, table
 from torchgp.errors import FormulaError
 from torchgp.language.nodes import Node, Variable
-from torchgp.language.operators import OPERATORS, Operator
+from torchgp.language.operators import Operator
 
 PAD = 0
 CONSTANT = 1  # refinement tunes it
 FIXED = 2  # a constant that refinement leaves alone, such as a whole exponent
 FIRST_OPERATOR = 3
-FIRST_DEFINED = FIRST_OPERATOR + len(OPERATORS)
+FIRST_DEFINED = FIRST_OPERATOR + len(PRIMITIVES)
 FIRST_VARIABLE = 128
 
-CODE = {name: FIRST_OPERATOR + index for index, name in enumerate(OPERATORS)}
+CODE = {name: FIRST_OPERATOR + index for index, name in enumerate(PRIMITIVES)}
 ADD, SUB, MUL, DIV, POW = (CODE[name] for name in ("add", "sub", "mul", "div", "pow"))
 
 
@@ -27,19 +29,54 @@ class Vocabulary:
     """What the codes of a population refer to."""
 
     variables: tuple[str, ...]
-    defined: tuple[Operator, ...] = ()  # operators that the link step expands into built-ins
+    #: The operators that kernels lack. The link step expands them, unless they are opaque.
+    defined: tuple[Operator, ...] = ()
+    #: A program that the link step would expand past this many nodes is invalid.
+    most_linked: int = 1 << 16
 
-    def __post_init__(self) -> None:
-        if len(self.defined) > FIRST_VARIABLE - FIRST_DEFINED:
+    @classmethod
+    def of(
+        cls, variables: Iterable[str], nodes: Iterable[Node], most_linked: int = 1 << 16
+    ) -> "Vocabulary":
+        """One that can encode `nodes`."""
+        operators = dict.fromkeys(node for node in nodes if isinstance(node, Operator))
+        defined = tuple(op for op in operators if op.name not in CODE)
+        if len(defined) > FIRST_VARIABLE - FIRST_DEFINED:
             raise FormulaError(f"at most {FIRST_VARIABLE - FIRST_DEFINED} operators can be defined")
+        names = [op.name for op in defined]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise FormulaError(f'two different operators are called "{twice[0]}"')
+        return cls(tuple(variables), defined, most_linked)
 
-    @property
+    @cached_property
     def operators(self) -> tuple[Operator, ...]:
-        return (*OPERATORS.values(), *self.defined)
+        return (*PRIMITIVES.values(), *self.defined)
+
+    @cached_property
+    def expands(self) -> bool:
+        return any(op is IF or op.body is not None for op in self.defined)
+
+    @cached_property
+    def opaque(self) -> tuple[str, ...]:
+        """The names of the operators that only torch can call."""
+        return tuple(op.name for op in self.defined if op.opaque is not None)
+
+    @cached_property
+    def widest(self) -> int:
+        """The most arguments that an operator takes."""
+        return max(op.arity for op in self.operators)
+
+    @cached_property
+    def columns(self) -> int:
+        """The variables that trees may hold. Any beyond the data's stand for arguments."""
+        return max(len(self.variables), self.widest if self.defined else 0)
+
+    def code(self, op: Operator) -> int:
+        return CODE.get(op.name) or FIRST_DEFINED + self.defined.index(op)
 
     def encode(self, node: Node) -> tuple[int, float]:
         if isinstance(node, Operator):
-            return CODE.get(node.name) or FIRST_DEFINED + self.defined.index(node), 0.0
+            return self.code(node), 0.0
         if isinstance(node, Variable):
             return FIRST_VARIABLE + node.index, 0.0
         return CONSTANT, node
@@ -49,12 +86,12 @@ class Vocabulary:
             return Variable(code - FIRST_VARIABLE)
         return constant if code < FIRST_OPERATOR else self.operators[code - FIRST_OPERATOR]
 
+    @cached_property
+    def arities(self) -> tuple[int, ...]:
+        """By code. The last stands for every variable."""
+        known = (*[0] * FIRST_OPERATOR, *(op.arity for op in self.operators))
+        return (*known, *[0] * (FIRST_VARIABLE + 1 - len(known)))
+
     def arity(self, codes: Tensor) -> Tensor:
-        arities = tuple(op.arity for op in self.defined)
-        return look_up(_arities(arities, len(self.variables), codes.device), codes)
-
-
-@cache
-def _arities(defined: tuple[int, ...], variables: int, device: torch.device) -> Tensor:
-    table = [0] * FIRST_OPERATOR + [op.arity for op in OPERATORS.values()] + list(defined)
-    return torch.tensor(table + [0] * (FIRST_VARIABLE + variables - len(table)), device=device)
+        arities = table(self.arities, codes.device, torch.long)
+        return look_up(arities, codes.clamp(max=FIRST_VARIABLE))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from torchgp.errors import DataError
+from torchgp.language.losses import SQUARED, Loss
 
 #: Blocks are padded to a whole number of the widest vectors.
 ROW_MULTIPLE = 16
@@ -25,6 +26,7 @@ _KEPT_CELLS = 1 << 23  # a larger table is converted block by block, and never c
 class Block:
     columns: Tensor  # (variables + 2, padded rows): the inputs, the target, the root of the weight
     rows: slice  # of the table
+    loss: Loss
 
     @property
     def count(self) -> int:
@@ -32,7 +34,10 @@ class Block:
 
 
 class Data:
-    """Inputs (rows, variables), with a target and weights (rows,), as `dtype` on `device`."""
+    """Inputs (rows, variables), with a target and weights (rows,), as `dtype` on `device`.
+
+    A target of several columns is for its problem to take apart, before a back end sees it.
+    """
 
     def __init__(
         self,
@@ -42,8 +47,9 @@ class Data:
         *,
         dtype: torch.dtype | None = None,
         device: torch.device | None = None,
+        loss: Loss = SQUARED,
     ) -> None:
-        self.X, self.y, self.weights = X, y, weights
+        self.X, self.y, self.weights, self.loss = X, y, weights, loss
         self.dtype, self.device = dtype or X.dtype, device or X.device
 
     def __len__(self) -> int:
@@ -54,9 +60,13 @@ class Data:
         assert self.y is not None, "this data has no target"
         return self.y
 
-    def __getitem__(self, rows: slice) -> "Data":
+    def __getitem__(self, rows: slice | Tensor) -> "Data":
         y, weights = (None if each is None else each[rows] for each in (self.y, self.weights))
-        return Data(self.X[rows], y, weights, dtype=self.dtype, device=self.device)
+        return self.changed(X=self.X[rows], y=y, weights=weights)
+
+    def changed(self, **changes: Any) -> "Data":
+        names = ("X", "y", "weights", "dtype", "device", "loss")
+        return Data(**{name: getattr(self, name) for name in names} | changes)
 
     def thinned(self, most: int) -> "Data":
         """At most `most` rows, evenly spaced."""
@@ -91,12 +101,13 @@ class Data:
         shape = (self.X.shape[1] + 2, count + -count % ROW_MULTIPLE)
         columns = torch.empty(shape, dtype=self.dtype, device=self.device)
         columns[:-2, :count] = self.X[rows].to(self.device).T
-        columns[-2, :count] = 0 if self.y is None else self.y[rows]
-        columns[-1, :count] = 1 if self.weights is None else self.weights[rows].sqrt()
+        y, weights = (self.y, self.weights) if self.y is None or self.y.ndim == 1 else (None, None)
+        columns[-2, :count] = 0 if y is None else y[rows]
+        columns[-1, :count] = 1 if weights is None else weights[rows].sqrt()
         # Padding repeats a real row with no weight, so it can make no valid program invalid.
         columns[:-1, count:] = columns[:-1, :1]
         columns[-1, count:] = 0
-        return Block(columns, rows)
+        return Block(columns, rows, self.loss)
 
 
 def as_floats(values: Any, name: str) -> Tensor:
@@ -120,30 +131,36 @@ def as_floats(values: Any, name: str) -> Tensor:
 
 def checked_data(X: Any, y: Any = None, weights: Any = None) -> Data:
     """`Data` from a user's arrays or tensors, whose shapes and weights are checked."""
+    data = checked_rows(X, y, weights)[0]
+    if data.y is not None and data.y.ndim > 1:
+        raise DataError(f"y must have one value for each row, not the shape {tuple(data.y.shape)}")
+    return data
+
+
+def checked_rows(X: Any, y: Any, weights: Any) -> tuple[Data, Tensor | None]:
+    """The same for a `y` that may have several columns; and the rows kept, if any has no weight."""
     inputs = as_floats(X, "X")
     if inputs.ndim != 2 or len(inputs) == 0:
         raise DataError(f"X must have the shape (rows, variables), not {tuple(inputs.shape)}")
 
-    def column(values: Any, name: str) -> Tensor | None:
+    def column(values: Any, name: str, axes: int) -> Tensor | None:
         if values is None:
             return None
         tensor = as_floats(values, name).to(inputs.device)
-        if tensor.shape not in ((len(inputs),), (len(inputs), 1)):
+        tensor = tensor[:, 0] if tensor.shape[1:] == (1,) else tensor
+        if tensor.shape[:1] != (len(inputs),) or tensor.ndim > axes:
             raise DataError(
                 f"{name} must have one value for each of the {len(inputs)} rows of X, "
                 f"not the shape {tuple(tensor.shape)}"
             )
-        return tensor.flatten()
+        return tensor
 
-    target, weight = column(y, "y"), column(weights, "weights")
+    target, weight = column(y, "y", 2), column(weights, "weights", 1)
     if weight is None:
-        return Data(inputs, target)
+        return Data(inputs, target), None
     if not (weight.isfinite() & (weight >= 0)).all() or not weight.any():
         raise DataError("weights must be finite, not negative, and not all zero")
-    if not (kept := weight > 0).all():
-        inputs, target, weight = (
-            inputs[kept],
-            None if target is None else target[kept],
-            weight[kept],
-        )
-    return Data(inputs, target, weight.double() / weight.double().mean())
+    data, kept = Data(inputs, target, weight.double()), weight > 0
+    data = data if kept.all() else data[kept]
+    assert data.weights is not None
+    return data.changed(weights=data.weights / data.weights.mean()), None if kept.all() else kept

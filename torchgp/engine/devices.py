@@ -10,11 +10,12 @@ from torchgp.engine.backend import Backend
 from torchgp.engine.codes import CONSTANT, Vocabulary
 from torchgp.engine.data import Data
 from torchgp.engine.linking import link
+from torchgp.engine.primitives import PRIMITIVES
 from torchgp.engine.torch_backend import TorchBackend
 from torchgp.engine.trees import Trees
 from torchgp.errors import DeviceError, unknown
 from torchgp.language.expression import Expression
-from torchgp.language.operators import OPERATORS
+from torchgp.language.nodes import Node, Variable
 
 BACKENDS = ("auto", "torch", "numba", "triton")
 
@@ -48,6 +49,16 @@ def _cuda_works() -> bool:
     except RuntimeError as error:  # such as a card that this build of torch has no kernels for
         logging.getLogger("torchgp").warning("Using the CPU, because CUDA fails: %s", error)
         return False
+
+
+def backend_for(name: str, device: torch.device, vocabulary: Vocabulary) -> Backend:
+    """The back end called `name`, which must be able to run every operator of `vocabulary`."""
+    if vocabulary.opaque and name in ("numba", "triton"):
+        raise DeviceError(
+            f'the operator "{vocabulary.opaque[0]}" cannot be traced into built-in operators, '
+            f'so it runs on the back end "torch" only, not on "{name}"'
+        )
+    return resolve_backend("torch" if vocabulary.opaque and name == "auto" else name, device)
 
 
 @cache
@@ -90,14 +101,17 @@ def _triton(device: torch.device) -> Backend:
 
 def _agrees(backend: Backend, device: torch.device, dtype: torch.dtype) -> bool:
     """Compares each of the three calls, on every operator and on a tree that fills the stack."""
-    texts = [
-        f"{op.name}({', '.join(['0.5*x', 'y + 0.25'][: op.arity])})" for op in OPERATORS.values()
-    ]
+    arguments: tuple[tuple[Node, ...], ...] = (
+        (0.5, Variable(0), PRIMITIVES["mul"]),
+        (Variable(1), 0.25, PRIMITIVES["add"]),
+    )
     deep = "sqrt(x)"
     for level in range(5):
         deep = f"({deep}) {'+*-*+'[level]} ({deep.replace('x', 'y', level + 1)})"
     variables = ("x", "y")
-    formulas = [Expression.parse(text, variables) for text in [*texts, deep, "2", "y"]]
+    formulas = [Expression.parse(text, variables) for text in (deep, "2", "y")]
+    for op in PRIMITIVES.values():
+        formulas.append(Expression((*sum(arguments[: op.arity], ()), op), variables))
     trees = Trees.of(formulas, Vocabulary(variables), device)
     X = torch.linspace(0.2, 1.4, 100, dtype=dtype, device=device).view(2, 50).T
     programs, data, plain = link(trees, trees.codes == CONSTANT), Data(X, X[:, 0]), TorchBackend()

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from torchgp.language.operators import Operator
+from torchgp.language.operators import BOOLEAN, Operator
 
 MANTISSA = {32: 23, 64: 52}  # bits, by the width of a float
 
@@ -90,8 +90,13 @@ class Elementary:
         return small.replace(self.abs() > 30, self.cosh()).copysign(self)
 
 
-def adjoints(op: Operator, a: Any, b: Any, value: Any, above: Any) -> list[Any]:
-    """The derivative by each argument, given that by the `value`; zero where it is not finite."""
+def value(op: Operator, a: Any, b: Any) -> Any:
+    result = op.function(*(a, b)[: op.arity])
+    return a.like(1.0).where(result, 0.0) if op.gives == BOOLEAN else result
+
+
+def adjoints(op: Operator, a: Any, b: Any, result: Any, above: Any) -> list[Any]:
+    """The derivative by each argument, given that by the `result`; zero where it is not finite."""
     assert op.derivative is not None
-    products = [above * partial for partial in op.derivative(value, *(a, b)[: op.arity])]
+    products = [above * partial for partial in op.derivative(result, *(a, b)[: op.arity])]
     return [product.where(product.abs() < math.inf, 0.0) for product in products]

@@ -2,19 +2,30 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CODE, CONSTANT, FIRST_VARIABLE, FIXED, PAD, Vocabulary
+from torchgp.engine.anatomy import Anatomy
+from torchgp.engine.codes import (
+    CONSTANT,
+    FIRST_OPERATOR,
+    FIRST_VARIABLE,
+    FIXED,
+    PAD,
+    POW,
+    Vocabulary,
+)
 from torchgp.engine.population import Population
+from torchgp.engine.rules import Rule, whole_constants
 from torchgp.engine.shapes import look_up
+from torchgp.engine.sorts import Sorts
 from torchgp.engine.trees import Trees
 from torchgp.language.expression import Expression
 from torchgp.language.nodes import Node
-from torchgp.language.operators import OPERATORS, Operator
+from torchgp.language.operators import REAL, Operator
 
 #: The length of a description, in nats.
 NODE_NATS, FIXED_NATS, CONSTANT_NATS = 1.5, 1.5, 4.0
@@ -25,33 +36,81 @@ HOLES = ("a", "b", "c", "d")
 @dataclass(frozen=True)
 class Grammar:
     vocabulary: Vocabulary
-    operators: tuple[Operator, ...]
-    max_size: int
+    operators: tuple[Operator, ...]  # named constants and subroutines among them
+    max_size: int  # of an individual; each of its outputs has an equal share
     max_depth: int
     device: torch.device
+    anatomy: Anatomy = field(default_factory=Anatomy.team)
+    column_types: tuple[tuple[str, ...], ...] = ()  # what each may serve as; if empty, as real
+    complexity: tuple[tuple[int, float], ...] = ()  # codes that count as other than one node
+    local_rules: tuple[Rule, ...] = ()  # those that hold for every subtree too
+    rules: tuple[Rule, ...] = ()  # those for whole individuals
+
+    @cached_property
+    def by_name(self) -> dict[str, Operator]:
+        return {op.name: op for op in self.operators}
+
+    @cached_property
+    def sorts(self) -> Sorts:
+        columns = self.column_types or ((REAL,),) * len(self.vocabulary.variables)
+        return Sorts(self.vocabulary, self.operators, self.anatomy, columns, self.device)
+
+    @property
+    def keeps_whole(self) -> bool:
+        return whole_constants in self.rules
 
     def has(self, *names: str) -> bool:
-        return all(OPERATORS[name] in self.operators for name in names)
+        return all(name in self.by_name for name in names)
 
     def allows(self, nodes: Iterable[Node]) -> bool:
         return all(node in self.operators for node in nodes if isinstance(node, Operator))
 
     def permits(self, trees: Trees) -> Tensor:
-        """(programs,): whether each tree uses allowed operators only."""
-        return self.nats(trees).isfinite()
+        """(programs,): whether each tree, or subtree, uses its operators as it may."""
+        permitted = self.nats(trees).isfinite()
+        for rule in self.local_rules:
+            permitted &= rule(trees)
+        return permitted
 
-    def within_limits(self, trees: Trees) -> Tensor:
-        """(programs,)."""
-        fits = (trees.sizes <= self.max_size) & self.permits(trees)
-        return (
-            fits
-            if trees.width <= self.max_depth
-            else fits & (trees.depths.amax(1) <= self.max_depth)
-        )
+    def within_limits(self, individuals: Trees) -> Tensor:
+        """(programs,): whether each well-formed individual keeps to every limit and rule."""
+        fits = self.permits(individuals) & self.small_enough(individuals)
+        if not self.sorts.uniform:
+            fits &= self.sorts.respected(individuals)
+        for rule in self.rules:
+            fits &= rule(individuals)
+        return fits
+
+    def small_enough(self, individuals: Trees) -> Tensor:
+        fits, outputs = individuals.sizes <= self.max_size, len(self.anatomy.outputs)
+        if self.complexity or outputs > 1:
+            counts = look_up(self._node_counts, individuals.codes)
+            fits &= counts.sum(1) <= self.max_size
+            if outputs > 1 and not self.anatomy.is_template:
+                parts = individuals.parts.clamp(0, len(self.anatomy.parts) - 1)
+                each = counts.new_zeros(len(counts), len(self.anatomy.parts))
+                fits &= each.scatter_add_(1, parts, counts).amax(1) <= self.max_size // outputs
+        if individuals.width > self.max_depth:
+            fits &= individuals.depths.amax(1) <= self.max_depth
+        return fits
+
+    def well_formed(self, individuals: Trees) -> Tensor:
+        """(programs,): whether rows from outside hold one whole tree for each part."""
+        codes, vocabulary = individuals.codes, self.vocabulary
+        known = (codes >= 0) & (codes < FIRST_OPERATOR + len(vocabulary.operators))
+        known |= (codes >= FIRST_VARIABLE) & (codes < FIRST_VARIABLE + vocabulary.columns)
+        trees = individuals.with_nodes(codes * known, individuals.constants)
+        used = trees.positions < trees.sizes[:, None]
+        sound = known & ((codes != PAD) == used) & (trees.heights > 0)
+        roots = ((1 - trees.arities) * used).sum(1)
+        return sound.all(1) & (roots == len(self.anatomy.parts))
 
     def spelling(self, *alternatives: str) -> str | None:
         """The first of some forms that uses only allowed operators."""
-        return next((text for text in alternatives if self.allows(_form(text).nodes)), None)
+        defined = self.vocabulary.defined
+        return next(
+            (text for text in alternatives if self.allows(_form(text, defined).nodes)), None
+        )
 
     def forms(self, texts: Sequence[str]) -> Population:
         """Trees over `HOLES`, for `substitute`. An exponent is fixed; other constants are tuned."""
@@ -68,39 +127,51 @@ class Grammar:
         return Population(codes[:, None], constants.double()[:, None], self.vocabulary)
 
     @cached_property
-    def codes(self) -> Tensor:  # (operators,)
-        return torch.tensor([CODE[op.name] for op in self.operators], device=self.device)
+    def branches(self) -> tuple[Operator, ...]:
+        """The operators that take arguments."""
+        return tuple(op for op in self.operators if op.arity)
 
     @cached_property
-    def odds(self) -> Tensor:  # (operators,): how often each is drawn, relative to the others
-        return torch.tensor([math.exp(-op.rarity) for op in self.operators], device=self.device)
+    def codes(self) -> Tensor:  # (branches,)
+        return torch.tensor([self.vocabulary.code(op) for op in self.branches], device=self.device)
+
+    @cached_property
+    def odds(self) -> Tensor:  # (branches,): how often each is drawn, relative to the others
+        return torch.tensor([math.exp(-op.rarity) for op in self.branches], device=self.device)
 
     def nats(self, trees: Trees) -> Tensor:
         """(programs,): the length of each tree's description, with constants at a flat rate."""
         return look_up(self.node_nats, trees.codes).sum(1)
 
     @cached_property
+    def _node_counts(self) -> Tensor:  # (codes,)
+        counts = [0.0] + [1.0] * (FIRST_VARIABLE - 1 + max(self.vocabulary.columns, len(HOLES)))
+        for code, count in self.complexity:
+            counts[code] = count
+        return torch.tensor(counts, dtype=torch.float64, device=self.device)
+
+    @cached_property
     def node_nats(self) -> Tensor:  # (codes,)
-        count = len(self.vocabulary.variables)
-        variable = NODE_NATS + 0.5 * math.log(count)
-        table = [NODE_NATS] * FIRST_VARIABLE + [variable] * max(count, len(HOLES))
-        table[PAD], table[FIXED], table[CONSTANT] = (
-            0,
-            NODE_NATS + FIXED_NATS,
-            NODE_NATS + CONSTANT_NATS,
-        )
-        for op in OPERATORS.values():
-            table[CODE[op.name]] += op.rarity if op in self.operators else math.inf
-        return torch.tensor(table, dtype=torch.float64, device=self.device)
+        extra = [0.5 * math.log(len(self.vocabulary.variables) or 1)] * len(self._node_counts)
+        extra[PAD], extra[FIXED], extra[CONSTANT] = 0, FIXED_NATS, CONSTANT_NATS
+        for code, op in enumerate(self.vocabulary.operators, FIRST_OPERATOR):
+            extra[code] = op.rarity if op in self.operators else math.inf
+        return NODE_NATS * self._node_counts + self._node_counts.new_tensor(extra)
+
+
+def with_fixed_exponents(trees: Population) -> Population:
+    """Exponents that are whole or half numbers are left alone by refinement."""
+    exponents = trees.is_constant & (trees.codes.roll(-1, 1) == POW)
+    exponents &= (2 * trees.constants).frac() == 0
+    return trees.with_nodes(trees.codes.masked_fill(exponents, FIXED), trees.constants)
 
 
 @lru_cache(maxsize=4096)
-def _form(text: str) -> Expression:
-    return Expression.parse(text, HOLES)
+def _form(text: str, defined: tuple[Operator, ...]) -> Expression:
+    return Expression.parse(text, HOLES, defined)
 
 
 @lru_cache(maxsize=256)
 def _forms(texts: tuple[str, ...], vocabulary: Vocabulary, device: torch.device) -> Population:
-    forms = Population.of([_form(text) for text in texts], vocabulary, device)
-    exponents = forms.is_constant & (forms.codes.roll(-1, 1) == CODE["pow"])
-    return forms.with_nodes(forms.codes.masked_fill(exponents, FIXED), forms.constants)
+    formulas = [_form(text, vocabulary.defined) for text in texts]
+    return with_fixed_exponents(Population.of(formulas, vocabulary, device))

@@ -38,11 +38,16 @@ class PiecewiseBackend(Backend):
 
     def add_gram(self, programs: Linked, block: Block, ceiling: Tensor, gram: Tensor) -> None:
         def add(some: slice, rows: slice, jacobian: Tensor) -> None:
-            jacobian[:, 0] = block.columns[-2, rows] - jacobian[:, 0]
-            weighted = jacobian.mul_(
-                block.columns[-1, rows]
-            ).double()  # float32 products may be TF32
-            part = weighted @ weighted.mT
+            target, root = block.columns[-2:, rows]
+            values, loss = jacobian[:, 0], block.loss
+            total = (loss(values, target) * root.square()).sum(1, dtype=torch.float64)
+            part = total[:, None, None]
+            if jacobian.shape[1] > 1:
+                jacobian[:, 0], stiffness = loss.near(values, target)
+                root = (root * stiffness.sqrt())[..., None, :]
+                weighted = jacobian.mul_(root).double()  # float32 products may be TF32
+                part = weighted @ weighted[:, : gram.shape[2]].mT
+                part[:, 0, 0] = total
             # Squares overflow where the block's precision would have them overflow.
             gram[some] += part.where(part.to(jacobian.dtype).isfinite(), torch.inf)
 

@@ -9,13 +9,13 @@ from torch import Tensor
 from torchgp.engine.backend import Backend
 from torchgp.engine.codes import CONSTANT, Vocabulary
 from torchgp.engine.data import Data, checked_data
-from torchgp.engine.devices import resolve_backend, resolve_device
+from torchgp.engine.devices import backend_for, resolve_device
 from torchgp.engine.linking import Linked, link
 from torchgp.engine.threads import threads
 from torchgp.engine.trees import Trees
 from torchgp.errors import DataError, FormulaError
 from torchgp.language.expression import Expression
-from torchgp.language.operators import OPERATORS, Operator
+from torchgp.language.operators import Operator
 
 _JACOBIAN_CELLS = 1 << 25  # held at once in a backward pass
 
@@ -34,14 +34,30 @@ class Population(Trees):
         device: str | torch.device = "cpu",
         operators: Iterable[Operator] = (),
     ) -> Self:
-        """Programs from infix text, which may also call `operators` made of built-in ones."""
+        """Programs from infix text, which may also call `operators`."""
         if isinstance(formulas, str):
             raise FormulaError("expected a list of formulas, not one string")
-        defined = tuple(op for op in operators if OPERATORS.get(op.name) is not op)
-        if taken := [op.name for op in defined if op.name in OPERATORS]:
-            raise FormulaError(f'"{taken[0]}" is the name of a built-in operator')
-        expressions = [Expression.parse(str(each), variables, defined) for each in formulas]
-        return cls.of(expressions, Vocabulary(tuple(variables), defined), resolve_device(device))
+        operators = tuple(operators)
+        parsed = [
+            Expression.parse(str(each), variables, (*operators, *getattr(each, "operators", ())))
+            for each in formulas
+        ]
+        return cls.of_formulas(parsed, variables, resolve_device(device))
+
+    @classmethod
+    def of_formulas(
+        cls, formulas: Sequence[Expression], variables: Sequence[str], device: torch.device
+    ) -> Self:
+        vocabulary = Vocabulary.of(variables, (node for each in formulas for node in each.nodes))
+        programs = cls.of(formulas, vocabulary, device)
+        if (programs.heights.gather(1, programs.sizes[:, None] - 1) > 1).any():
+            raise FormulaError("a program is one formula, not a team")
+        if vocabulary.expands and link(programs).trees.constants.isnan().any():
+            raise FormulaError(f"a formula expands to more than {vocabulary.most_linked:,} nodes")
+        return programs
+
+    def backend(self, name: str = "auto") -> Backend:
+        return backend_for(name, self.device, self.vocabulary)
 
     def __repr__(self) -> str:
         return f"Population({len(self)} programs on {self.device})"
@@ -49,7 +65,7 @@ class Population(Trees):
     @threads(None)
     def evaluate(self, X: Any, backend: str = "auto") -> Tensor:
         """(programs, rows) for `X` (rows, variables); differentiable in `constants`."""
-        interpreter, data = resolve_backend(backend, self.device), self.data(X)
+        interpreter, data = self.backend(backend), self.data(X)
         if not (self.constants.requires_grad and torch.is_grad_enabled()):
             return interpreter.values(link(self), data)
         programs = link(self, self.codes == CONSTANT)
@@ -59,7 +75,7 @@ class Population(Trees):
     @threads(None)
     def mse(self, X: Any, y: Any, weights: Any = None, backend: str = "auto") -> Tensor:
         """(programs,) float64, with no array of values in between; infinite where not finite."""
-        return resolve_backend(backend, self.device).loss(link(self), self.data(X, y, weights))
+        return self.backend(backend).loss(link(self), self.data(X, y, weights))
 
     def data(self, X: Any, y: Any = None, weights: Any = None) -> Data:
         """A user's arrays or tensors, checked, as these programs read them."""

@@ -1,6 +1,6 @@
 """The `torch` back end: nodes grouped by depth and operator, one torch call for each group."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -57,7 +57,7 @@ class _Plan:
         tape = columns[(self.codes - FIRST_VARIABLE).clamp(min=0)]
         tape = tape.where(self.is_variable[:, None], self.constants.to(tape.dtype)[:, None])
         for op, nodes, arguments in reversed(self.groups):
-            tape[nodes] = op.function(*(tape[each] for each in arguments))
+            tape[nodes] = op.function(*(tape[each] for each in arguments)).to(tape.dtype)
         result = tape.new_zeros(len(self.roots), self.width, tape.shape[1])
         result[:, 0] = tape[self.roots]
         if self.width > 1:
@@ -69,9 +69,22 @@ class _Plan:
     def _adjoints(self, tape: Tensor) -> Tensor:
         adjoints = torch.ones_like(tape)
         for op, nodes, arguments in self.groups:
-            assert op.derivative is not None, "linking leaves only built-in operators"
-            partials = op.derivative(tape[nodes], *(tape[each] for each in arguments))
+            operands = [tape[each] for each in arguments]
+            if op.opaque is None and op.derivative is not None:
+                partials = op.derivative(tape[nodes], *operands)
+            else:
+                partials = _autograd(op, operands)
             above = adjoints[nodes]
             for each, partial in zip(arguments, partials, strict=True):
                 adjoints[each] = (above * partial).nan_to_num(0.0, 0.0, 0.0)
         return adjoints
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _autograd(op: Operator, operands: list[Tensor]) -> tuple[Any, ...]:
+    leaves = [each.clone().requires_grad_() for each in operands]
+    total = op.function(*(leaf.clone() for leaf in leaves)).sum()
+    if not total.requires_grad:  # such as a comparison
+        return (0,) * op.arity
+    return torch.autograd.grad(total, leaves, allow_unused=True, materialize_grads=True)

@@ -15,7 +15,9 @@ from torchgp.language.expression import Expression
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """Each row is one tree, its root last and padding after it, so a subtree is a slice."""
+    """Each row is a tree, or several end to end, then padding. Roots come last in their trees,
+    so a subtree is a slice.
+    """
 
     codes: Tensor  # (programs, nodes) int64
     constants: Tensor  # (programs, nodes) float64; zero where the node is no constant
@@ -119,6 +121,15 @@ class Trees:
         return (1 - self.arities).cumsum(1)
 
     @cached_property
+    def parts(self) -> Tensor:
+        """Which of its row's trees each node belongs to. Padding comes after the last."""
+        return self.heights.flip(1).cummin(1).values.flip(1) - 1
+
+    def root_of(self, part: Tensor | int) -> Tensor:
+        """(programs,): the root of one `part`, (programs, 1) or the same for all, of each row."""
+        return (self.parts <= part).sum(1) - 1
+
+    @cached_property
     def starts(self) -> Tensor:
         """Where each node's subtree begins: at the last leaf that reached the node's height."""
         # One flat sort of small integers is a radix sort, many times faster than one for each row.
@@ -139,7 +150,7 @@ class Trees:
         """Each node's parent. The root and the padding are their own."""
         own = self.positions.expand_as(self.codes)
         parents, child = pad(own, (0, 1)), own - 1
-        for argument in range(max(op.arity for op in self.vocabulary.operators)):
+        for argument in range(self.vocabulary.widest):
             parents.scatter_(1, child.where(self.arities > argument, self.width), own)
             child = self.starts.gather(1, child.clamp(min=0)) - 1
         return parents[:, :-1]

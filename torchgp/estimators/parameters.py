@@ -16,7 +16,11 @@ Parameters: Any = make_dataclass(
     "Parameters",
     [
         *(
-            (NAMES[name], setting.annotation, field(default=setting.default))
+            (
+                NAMES[name],
+                setting.annotation,
+                field(default=None if setting.default == {} else setting.default),
+            )
             for name, setting in Settings.model_fields.items()
         ),
         ("validation_extrapolate", str | int | None, field(default=None)),
@@ -30,7 +34,14 @@ Parameters: Any = make_dataclass(
 
 def settings_of(estimator: Any) -> Settings:
     values = {name: getattr(estimator, parameter) for name, parameter in NAMES.items()}
-    if isinstance(generator := values["seed"], np.random.RandomState | np.random.Generator):
+    # What is left at its default is left out, for a preset to fill in.
+    fields = Settings.model_fields
+    values = {
+        name: value
+        for name, value in values.items()
+        if not (value is fields[name].default or (value is None and fields[name].default == {}))
+    }
+    if isinstance(generator := values.get("seed"), np.random.RandomState | np.random.Generator):
         values["seed"] = int.from_bytes(generator.bytes(4))
     try:
         return Settings(**values)

@@ -28,6 +28,7 @@ class SymbolicRegressor(Parameters, Fitted, RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Searches. With `groups`, a label for each row, `validation` holds out whole groups."""
         # Imported here, so that a pickled estimator predicts without loading torch.
+        from torchgp.problems.regression import Regression
         from torchgp.runs.driver import Run
 
         settings = settings_of(self)
@@ -37,14 +38,11 @@ class SymbolicRegressor(Parameters, Fitted, RegressorMixin, BaseEstimator):
             self, without_torch(X), without_torch(y), dtype=_DTYPES, y_numeric=True
         )
         names = list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(X.shape[1]))))
+        weights = None if sample_weight is None else np.asarray(without_torch(sample_weight))
         run = Run(
-            X,
-            y,
+            Regression(X, y, weights, names, target=target if isinstance(target, str) else "y"),
             settings,
-            weights=None if sample_weight is None else np.asarray(without_torch(sample_weight)),
-            variables=names,
-            target=target if isinstance(target, str) else "y",
-            groups=without_torch(groups),
+            validation_groups=without_torch(groups),
             extrapolate=self._column_to_extrapolate(X, names),
         )
         self.model_ = run.execute()

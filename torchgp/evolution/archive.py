@@ -9,7 +9,7 @@ from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import select
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.selection import undominated
+from torchgp.evolution.ranking import undominated
 
 CAPACITY_PER_NODE = 6  # more than the sizes and lengths of description that there are
 
@@ -25,10 +25,11 @@ class Archive:
     def add(self, other: "Archive", env: Environment) -> "Archive":
         programs = Population.stack([self.programs, other.programs])
         loss, caution = torch.cat([self.loss, other.loss]), torch.cat([self.caution, other.caution])
-        level = loss.clamp(min=env.problem.least_loss).where(caution.isfinite(), torch.inf)
+        level = env.level(loss).where(caution.isfinite(), torch.inf)
         kept = undominated(level, programs.sizes) | undominated(level * caution, programs.sizes)
         kept |= undominated(level * caution, env.grammar.nats(programs).round())
-        index = select(kept, CAPACITY_PER_NODE * env.settings.max_size)
+        kept[0] |= ~kept.any()  # until some program is valid
+        index = select(kept, CAPACITY_PER_NODE * env.grammar.max_size)
         return Archive(trimmed(programs[index]), loss.where(kept, torch.inf)[index], caution[index])
 
     @property

@@ -1,5 +1,8 @@
 """Refining and scoring: a few rows for every child, more for the promising, all for the best."""
 
+import time
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -7,9 +10,11 @@ from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import select
 from torchgp.evolution.archive import Archive
+from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.selection import shortfall, undominated
-from torchgp.evolution.state import State
+from torchgp.evolution.ranking import shortfall, undominated
+from torchgp.evolution.state import Refinement, State
+from torchgp.problems.scorer import Refined
 
 FIRST_SHARE = 4  # one iteration in this many is spent on the few rows
 PROMISING_SHARE = 0.2  # of children, which are refined further
@@ -19,24 +24,64 @@ AHEAD = 0.998  # a hopeful's loss is below this share of the archive's
 CONFIRMED, CONFIRMING_ROWS = 8, 40_000  # of those, how many are refined there: programs and rows
 
 
-def assess(children: Population, state: State, env: Environment) -> tuple[Population, Tensor]:
-    """The population and then the children, refined, with their losses on the larger sample.
+class Assessed(NamedTuple):
+    """The population, and then the children."""
 
-    Some of the best parents are refined further too, since their constants may not have converged.
-    """
-    samples, iterations, nats = state.samples, env.settings.refine_iterations, env.grammar.nats
-    children, _ = env.refine(children, samples.few, iterations // FIRST_SHARE)
-    loss, count = env.loss(children, samples.many), len(state.population)
-    behind = shortfall(loss, nats(children), state.loss, nats(state.population))
-    best_children = behind.argsort(stable=True)[: int(PROMISING_SHARE * len(children)) + 1]
+    heirs: Population  # with the constants that they pass on
+    programs: Population  # with the constants that they were scored at
+    loss: Tensor  # on the larger sample
+    refinement: Refinement
+
+
+def assess(children: Population, state: State, env: Environment, chance: Chance) -> Assessed:
+    """Some of the best parents are refined further too, since they may not have converged."""
+    samples, nats, count = state.samples, env.grammar.nats, len(state.population)
+    iterations, share = env.iterations_after(state.generation), env.settings.refine_share
+    born = Population.stack([state.population, children])
+    if iterations == 0:
+        loss = torch.cat([state.loss, env.loss(children, samples.many)])
+        return Assessed(born, born, loss, Refinement(0, state.loss.new_zeros(()), 0.0))
+
+    chosen = torch.arange(len(children), device=env.device)
+    if share < 1:
+        chosen = chance.uniform(len(children)).argsort()[: max(round(share * len(children)), 1)]
+    began = time.perf_counter()
+    first = env.refine(
+        children[chosen] if share < 1 else children, samples.few, iterations // FIRST_SHARE
+    )
+    seconds = time.perf_counter() - began
+    children = children.with_constants(
+        children.constants.index_copy(0, chosen, first.programs.constants)
+    )
+    scored = share == 1 and not env.scorer.sampled
+    loss = first.loss if scored else env.loss(children, samples.many)
+
+    behind = shortfall(loss, nats(children), state.loss, nats(state.population))[chosen]
+    best_children = chosen[behind.argsort(stable=True)[: int(PROMISING_SHARE * len(chosen)) + 1]]
     best_parents = (state.rank + count * ~state.fresh).argsort(stable=True)
-    promising = torch.cat([best_parents[: int(CONTINUED_SHARE * count)], count + best_children])
+    promising = torch.cat(
+        [best_parents[: int(CONTINUED_SHARE * share * count)], count + best_children]
+    )
+    everyone = born.with_constants(Population.stack([state.population, children]).constants)
+    began = time.perf_counter()
+    second = env.refine(
+        everyone[promising], samples.many, iterations - iterations // FIRST_SHARE, 1e-5
+    )
+    seconds += time.perf_counter() - began
 
-    everyone, loss = Population.stack([state.population, children]), torch.cat([state.loss, loss])
-    iterations -= iterations // FIRST_SHARE
-    refined, better = env.refine(everyone[promising], samples.many, iterations, damping=1e-5)
-    constants = everyone.constants.index_copy(0, promising, refined.constants)
-    return everyone.with_constants(constants), loss.index_copy(0, promising, better)
+    everyone = everyone.with_constants(
+        everyone.constants.index_copy(0, promising, second.programs.constants)
+    )
+    loss = torch.cat([state.loss, loss]).index_copy(0, promising, second.loss)
+    gain = (_decades(first, env) + _decades(second, env)) / max(len(chosen), 1)
+    heirs = everyone if env.settings.inheritance == "lamarckian" else born
+    return Assessed(heirs, everyone, loss, Refinement(len(chosen), gain, seconds))
+
+
+def _decades(refined: Refined, env: Environment) -> Tensor:
+    return (
+        (env.level(refined.first_loss) / env.level(refined.loss)).log10().nan_to_num(0, 0, 0).sum()
+    )
 
 
 def confirm(programs: Population, level: Tensor, state: State, env: Environment) -> Archive:
@@ -45,12 +90,12 @@ def confirm(programs: Population, level: Tensor, state: State, env: Environment)
     `level` is their loss on the larger sample, times their caution.
     """
     archive, nats, reference = state.archive, env.grammar.nats, state.samples.reference
-    rivals = env.loss(archive.programs, state.samples.many) * archive.caution
+    rivals = env.loss(archive.programs, state.samples.many) if env.scorer.sampled else archive.loss
     behind = torch.stack(
         [
-            shortfall(level, cost(programs), rivals, cost(archive.programs)).where(
-                undominated(level, cost(programs)), torch.inf
-            )
+            shortfall(
+                level, cost(programs), rivals * archive.caution, cost(archive.programs)
+            ).where(undominated(level, cost(programs)), torch.inf)
             for cost in (lambda each: each.sizes, nats)
         ]
     ).amin(0)
@@ -60,23 +105,10 @@ def confirm(programs: Population, level: Tensor, state: State, env: Environment)
         return archive
 
     loss = env.loss(hopefuls, reference.data)
-    count = min(CONFIRMED, CONFIRMING_ROWS // len(reference.data))
-    top = description(hopefuls, loss, state, env).argsort(stable=True)[:count]
-    refined, better = env.refine(
-        hopefuls[top], reference.data, min(env.settings.refine_iterations, 3), damping=1e-6
-    )
-    entrants, loss = Population.stack([refined, hopefuls]), torch.cat([better, loss])
-    caution = reference.caution(entrants, state.unexplained, env, thorough=True)
-    return archive.add(Archive(entrants, loss, caution), env)
-
-
-def champion(state: State, env: Environment) -> Population:
-    """The archive's program with the shortest description."""
-    programs, loss = state.archive.programs, state.archive.loss
-    return trimmed(programs[description(programs, loss, state, env).argmin()[None]])
-
-
-def description(programs: Population, loss: Tensor, state: State, env: Environment) -> Tensor:
-    """(programs,): the nats of each program and its residuals on the reference rows."""
-    rows, level = len(state.samples.reference.data), loss.clamp(min=env.problem.least_loss)
-    return env.description(programs, level, rows, env.constant_nats(env.problem.variance, rows))
+    if iterations := min(env.iterations_after(state.generation), 3):
+        count = min(CONFIRMED, CONFIRMING_ROWS // len(reference.data))
+        top = state.description(hopefuls, loss).argsort(stable=True)[:count]
+        refined, better, _ = env.refine(hopefuls[top], reference.data, iterations, damping=1e-6)
+        hopefuls, loss = Population.stack([refined, hopefuls]), torch.cat([better, loss])
+    caution = reference.caution(hopefuls, state.unexplained, env, thorough=True)
+    return archive.add(Archive(hopefuls, loss, caution), env)

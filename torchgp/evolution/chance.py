@@ -44,6 +44,14 @@ class Chance:
         bounds = (odds * (2**30 / odds.max())).long().cumsum(0)
         return torch.searchsorted(bounds, self.below(2**62, *shape) % bounds[-1], right=True)
 
+    def by_row(self, odds: Tensor, rows: Tensor) -> Tensor:
+        """For each of `rows`, a choice by that row of `odds` (rows, choices); 0 if it has none."""
+        counts = (odds * 2**24).ceil().long()
+        totals, bounds = counts.sum(1), counts.flatten().cumsum(0)
+        total, end = totals[rows], totals.cumsum(0)[rows]
+        drawn = end - 1 - self.below(2**62, *rows.shape) % total.clamp(min=1)
+        return torch.searchsorted(bounds, drawn, right=True) % odds.shape[1] * (total > 0)
+
     def among(self, odds: Tensor) -> Tensor:
         """For each row of `odds` (rows, choices), one choice; the first if all odds are zero."""
         bounds = (odds * 1024).long().cumsum(1)

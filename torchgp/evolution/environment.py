@@ -1,30 +1,29 @@
 """What stays the same throughout a search."""
 
-import math
-from collections.abc import Callable
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CONSTANT, Vocabulary
 from torchgp.engine.data import Data
-from torchgp.engine.devices import resolve_backend, resolve_device
-from torchgp.engine.grammar import CONSTANT_NATS, Grammar
+from torchgp.engine.devices import backend_for, resolve_device
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.engine.trees import Trees
 from torchgp.evolution.chance import Chance
-from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
-from torchgp.language.operators import OPERATORS
-from torchgp.problems.regression import Regression
+from torchgp.evolution.priors import build_grammar, guesses
+from torchgp.evolution.selection import selection_of
+from torchgp.fitting.objective import Effort
+from torchgp.fitting.optimisers import resolve_optimiser
+from torchgp.problems.problem import Problem
+from torchgp.problems.scorer import Refined
 from torchgp.settings.search import DEVICE_DEFAULTS, Settings
 
-#: Islands are no larger than this, since ranking compares every two islanders.
+#: Islands are no larger than this where selection compares every two islanders.
 LARGEST_ISLAND = 96
 SMALLEST_ISLAND = 16
 SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is simplified
-#: The devices on which a generation keeps to fixed shapes.
+#: The devices on which a generation keeps to fixed shapes, if nothing else asks them to wait.
 QUEUED_DEVICES = ("cuda",)
 
 
@@ -32,28 +31,39 @@ class Environment:
     #: Where more than this share of the variance stays unexplained, the data counts as noisy.
     noisy = 3e-3
 
-    def __init__(self, problem: Regression, settings: Settings, seed: int, rank: int = 0) -> None:
+    def __init__(self, problem: Problem, settings: Settings, seed: int, rank: int = 0) -> None:
         self.problem, self.settings, self.seed, self.rank = problem, settings, seed, rank
         self.device = resolve_device(settings.device)
-        self.backend = resolve_backend(settings.backend, self.device)
-        operators = tuple(op for name, op in OPERATORS.items() if name in settings.operators)
-        vocabulary = Vocabulary(problem.variables)
-        self.grammar = Grammar(
-            vocabulary, operators, settings.max_size, settings.max_depth, self.device
-        )
+        grammar = self.grammar = build_grammar(problem, settings, self.device)
+        self.guesses = guesses(settings.guess, grammar)
+        self.backend = backend_for(settings.backend, self.device, grammar.vocabulary)
         # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
         torch.empty(30 << 20, dtype=torch.uint8)
-        self.table = problem.data(self.device)
-        sizes = DEVICE_DEFAULTS[self.device.type] | settings.model_dump(exclude_none=True)
+        self.scorer = problem.scorer(grammar, self.backend, settings)
+        self.table = self.scorer.table
+        # The link step compiles on first use, which is not the search's time to spend.
+        self.scorer.loss(self.scorer.simplest(), self.table[:1])
+
+        self.optimiser = resolve_optimiser(settings.optimiser)
+        refines = settings.optimiser != "none" and settings.refine_share > 0
+        self.iterations = settings.refine_iterations * refines
+        self.scorer.refines = self.iterations > 0
+        self.selection = selection_of(settings)
+
+        sizes = DEVICE_DEFAULTS[self.device.type] | {k: v for k, v in settings if v is not None}
         population = self.population_size = sizes["population_size"]
         self.sample_rows, self.guided_sites = sizes["sample_rows"], sizes["guided_sites"]
+        self.islands = min(settings.islands, max(population // SMALLEST_ISLAND, 1))
+        if self.selection.pairwise:
+            self.islands = max(self.islands, -(population // -LARGEST_ISLAND))
+
         queued = self.device.type in QUEUED_DEVICES
-        self.room = settings.max_size + SIMPLIFIER_SLACK if queued else None
+        simple = grammar.sorts.uniform and not (grammar.vocabulary.defined or grammar.rules)
+        fixed = queued and simple and grammar.anatomy.is_plain and self.scorer.rows_apart
+        self.room = grammar.max_size + SIMPLIFIER_SLACK if fixed else None
+        # A user's function may not be safe to call from two threads.
         self.n_jobs = 1 if queued else settings.n_jobs
-        wanted = min(settings.islands, max(population // SMALLEST_ISLAND, 1))
-        self.islands = max(wanted, -(population // -LARGEST_ISLAND))
-        #: Called between the stages of a generation; it raises when the search must stop.
-        self.check: Callable[[], None] = lambda: None
+        self.stages_in_parallel = self.scorer.sampled and not settings.has_functions
 
     @cached_property
     def homes(self) -> Tensor:
@@ -64,34 +74,27 @@ class Environment:
     def chance(self, *key: int) -> Chance:
         return Chance(self.device, self.seed, self.rank, *key)
 
-    def loss(self, programs: Trees, data: Data) -> Tensor:
-        return self.backend.loss(link(programs), data)
+    def check(self) -> None:
+        """Call it between the stages of a generation; it raises when the search must stop."""
+        self.scorer.check()
 
-    def values(self, programs: Trees, data: Data) -> Tensor:
-        return self.backend.values(link(programs), data)
+    def loss(self, programs: Population, data: Data) -> Tensor:
+        return self.scorer.loss(programs, data)
+
+    def level(self, loss: Tensor) -> Tensor:
+        """With the losses that count as equal made so."""
+        return loss.clamp(min=self.scorer.least_loss)
+
+    def values(self, trees: Trees, data: Data) -> Tensor:
+        """(trees, rows), of single trees or subtrees."""
+        return self.backend.values(link(trees), data)
 
     def refine(
         self, programs: Population, data: Data, iterations: int, damping: float = 1e-3
-    ) -> tuple[Population, Tensor]:
-        return levenberg_marquardt(
-            programs,
-            data,
-            self.backend,
-            iterations,
-            damping=damping,
-            tolerance=1e-4,
-            check=self.check,
-        )
+    ) -> Refined:
+        effort = Effort(iterations, damping, 1e-4, self.settings.learning_rate, self.check)
+        return self.scorer.refine(programs, data, self.optimiser, effort)
 
-    def constant_nats(self, loss: float, rows: int) -> float:
-        """The nats that state a constant as finely as data with this `loss` can tell it."""
-        problem = self.problem
-        clarity = max(problem.variance, loss, problem.least_loss) / max(loss, problem.least_loss)
-        return 1.5 + 0.5 * math.log(rows * clarity)
-
-    def description(self, programs: Trees, loss: Tensor, rows: int, constant_nats: float) -> Tensor:
-        """(programs,): the nats that it takes to describe each program and its residuals."""
-        constants = (programs.codes == CONSTANT).sum(1)
-        noise = loss * rows / (rows - constants).clamp(min=0.5)
-        length = self.grammar.nats(programs) + constants * (constant_nats - CONSTANT_NATS)
-        return 0.5 * rows * noise.clamp(min=1e-300).log() + length
+    def iterations_after(self, generation: int) -> int:
+        """The most steps for a child of that generation."""
+        return self.iterations * (generation % self.settings.refine_every == 0)

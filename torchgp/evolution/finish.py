@@ -1,23 +1,20 @@
 """From the archive to the front that is returned, and the default pick."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
-from torch import Tensor
-
 from torchgp.engine.population import Population
-from torchgp.evolution.assessment import champion
+from torchgp.errors import SettingsError
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.polish import Polisher, length
+from torchgp.evolution.ranking import shortfall, undominated
 from torchgp.evolution.samples import REFERENCE_ROWS
-from torchgp.evolution.selection import shortfall, undominated
 from torchgp.evolution.state import State
-from torchgp.fitting.exactness import exact_fit
+from torchgp.fitting.objective import Effort
 from torchgp.language.algebra.tidy import Tidier
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member
-from torchgp.problems.outliers import Outliers
+from torchgp.problems.scorer import Judgement
 
 FINALISTS = 3  # formulas that get the full polish
 FINALIST_NATS = 60.0  # and they are within this of the best
@@ -39,22 +36,27 @@ def finish_seconds(env: Environment, generation_seconds: float) -> float:
 
 def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
     """The front, scored in float64 on all rows, and the place in it of the shortest description."""
-    problem, reference, archive = env.problem, state.samples.reference, state.archive
-    programs = archive.programs[archive.loss.isfinite()]
-    tidier = Tidier(frozenset(env.settings.operators), problem.positive_columns)
-    constant_nats = env.constant_nats(state.best_loss, len(reference.data))
-    polisher = Polisher(
-        env, reference.data, problem.least_loss, constant_nats, tidier, _caution(state, env)
-    )
+    programs = state.archive.programs[state.archive.loss.isfinite()]
+    if len(programs) == 0:
+        raise SettingsError(
+            "no formula that keeps to the template, types, units and limits is defined on every "
+            "row yet; loosen them, or search for longer"
+        )
+    if not env.settings.polish:
+        penalised = state.archive.loss + env.settings.size_penalty * state.archive.programs.sizes
+        order = penalised[state.archive.loss.isfinite()].argsort(stable=True)
+        return _front(programs[order], env, exact=False)
+    polisher, reference = _polisher(state, env), state.samples.reference
     small = polisher.prunings(programs[programs.sizes <= SMALL])
     small = small[env.grammar.within_limits(small)]
 
-    if exact := exact_fit(champion(state, env), problem, reference.data, env.backend):
-        judge = replace(polisher, data=exact.data, floor=exact.loss, caution=lambda _: 1.0)
+    if exact := env.scorer.exact(state.champion, reference.data):
+        even = Judgement(lambda _: 1.0, exact.loss, exact.data.loss.degree)
+        judge = replace(polisher, data=exact.data, judgement=even, caution=even.factor)
         pick = judge.shortened(judge.fitted(exact.program, 0)[0]).formula
         others = Population.stack([programs, small]).expressions()
         others = [polisher.tidy(each) for each in others if each.size < pick.size + 4]
-        return _front([judge.presented(pick), *others], env, exact=True)
+        return _front(_distinct([judge.presented(pick), *others], polisher), env, exact=True)
 
     candidates = sorted(polisher.tidied(polisher.fitted(programs, 4), 0), key=length)
     finalists = [c for c in candidates[:FINALISTS] if c.nats < candidates[0].nats + FINALIST_NATS]
@@ -66,52 +68,57 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
         *rest,
     ]
     everyone.sort(key=length)
-    pick, *others = (each.formula for each in everyone if each.nats < math.inf)
-    if len(env.table) > len(reference.data) and env.settings.refine_iterations:
-        refitted, _ = env.refine(polisher.programs([pick]), env.table.thinned(POLISH_ROWS), 2, 1e-9)
-        (pick,) = refitted.expressions()
-    return _front([polisher.presented(pick), *others], env, exact=False)
+    pick, *others = [
+        each.formula for each in everyone if each.nats < math.inf
+    ] or programs.expressions()
+    if reference.misses_rows(env):
+        rows, effort = env.table.thinned(POLISH_ROWS), Effort(2, 1e-9, 1e-4)
+        (pick,) = polisher.refined(polisher.programs([pick]), rows, effort)[0].expressions()
+    return _front(_distinct([polisher.presented(pick), *others], polisher), env, exact=False)
 
 
-def _caution(state: State, env: Environment) -> Callable[[Population], Tensor]:
-    """The factor on a loss for blowing up near the data, and for fitting outliers."""
-    reference = state.samples.reference
-    weights = 1 if reference.data.weights is None else reference.data.weights
+def _polisher(state: State, env: Environment) -> Polisher:
+    reference, leader = state.samples.reference, state.archive.leader
+    judgement = env.scorer.judgement(leader, reference.data)
+    level = max(float(state.least_loss * judgement.factor(leader)), judgement.floor)
+    return Polisher(
+        env,
+        reference.data,
+        judgement,
+        env.scorer.constant_nats(level, reference.data, judgement.degree),
+        Tidier(
+            env.grammar.by_name,
+            env.problem.positive_columns if env.grammar.anatomy.on_columns else (),
+        ),
+        lambda programs: reference.caution(programs, state.unexplained, env, thorough=True),
+    )
 
-    def squares(programs: Population) -> Tensor:
-        return (reference.data.target - env.values(programs, reference.data)).square() * weights
 
-    outliers = Outliers.of(squares(state.archive.leader)[0])
-
-    def caution(programs: Population) -> Tensor:
-        factor = reference.caution(programs, state.unexplained, env, thorough=True)
-        return factor * outliers.factor(squares(programs)) if outliers else factor
-
-    return caution
+def _distinct(formulas: list[Expression], polisher: Polisher) -> Population:
+    return polisher.programs(list(dict.fromkeys(formulas)))
 
 
-def _front(
-    formulas: list[Expression], env: Environment, exact: bool
-) -> tuple[tuple[Member, ...], int]:
-    """The pick is the first of `formulas` that, on all rows, does not fall far behind."""
-    mean = Expression((env.problem.mean,), env.problem.variables)
-    programs = Population.of([*dict.fromkeys(formulas), mean], env.grammar.vocabulary, env.device)
-    if len(env.table) > SCREENING_ROWS:
+def _front(programs: Population, env: Environment, exact: bool) -> tuple[tuple[Member, ...], int]:
+    """The pick is the first of `programs` that, on all rows, does not fall far behind."""
+    scorer, simplest = env.scorer, env.scorer.simplest()
+    allowed = env.grammar.within_limits(simplest)
+    programs = Population.stack([programs, simplest[allowed]])
+    if len(env.table) > SCREENING_ROWS and scorer.rows_apart:
         kept = undominated(env.loss(programs, env.table.thinned(SCREENING_ROWS)), programs.sizes)
         kept[:FINALISTS] = kept[-1] = True
         programs = programs[kept]
-    loss, sizes = env.loss(programs, env.table), programs.sizes
-    sound = loss <= loss[-1]
+    loss, sizes = env.loss(programs, env.table), scorer.sizes(programs)
+    sound = loss.isfinite() & ((loss <= loss[-1]) | ~allowed)
     if len(env.table) > REFERENCE_ROWS:  # it may blow up on rows that the search never saw
-        level = loss.clamp(min=env.problem.least_loss)
-        sound &= shortfall(level, sizes, level, sizes) <= FAR_BEHIND
+        sound &= shortfall(env.level(loss), sizes, env.level(loss), sizes) <= FAR_BEHIND
     pick = int(sound.long().argmax())
     # The pick stays, even where one that is harder to describe is as small and a shade closer.
     rivals = (sizes <= sizes[pick]) & (loss <= loss[pick]) | (sizes == sizes[pick])
     rivals |= (sizes > sizes[pick]) & exact
     rivals[pick] = False
     kept = undominated(loss.masked_fill(rivals, math.inf), sizes)
-    pairs = zip(programs[kept].expressions(), loss[kept].tolist(), strict=True)
-    members = [Member(formula, value, env.problem.r2(value)) for formula, value in pairs]
-    front = tuple(sorted(members, key=lambda member: member.size))
-    return front, [member.size for member in front].index(int(sizes[pick]))
+    kept[pick] = True
+    order = kept.nonzero()[:, 0][sizes[kept].argsort()]
+    return tuple(scorer.members(programs[order], loss[order], env.table)), order.tolist().index(
+        pick
+    )

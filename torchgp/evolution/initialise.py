@@ -1,16 +1,20 @@
 """Random trees: full, grown, or ramped half-and-half."""
 
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE, FIXED, PAD
-from torchgp.engine.editing import compact
+from torchgp.engine.codes import CONSTANT, FIRST_OPERATOR, FIRST_VARIABLE, FIXED, PAD
+from torchgp.engine.editing import apply, compact
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import table
+from torchgp.errors import SettingsError
 from torchgp.evolution.chance import Chance
+from torchgp.evolution.supplied import vector
+from torchgp.settings import Settings
 
 CONSTANT_SHARE = 0.25  # of leaves
 CONSTANT_SPREAD = 2.0  # the standard deviation of an ephemeral constant
@@ -18,49 +22,105 @@ WHOLE_SHARE = 0.25  # of constants, which are fixed at a whole number
 GROW_BRANCHING = 0.6  # the chance that a grown tree goes on below a node
 
 
-def random_leaves(relevance: Tensor, chance: Chance, *shape: int) -> tuple[Tensor, Tensor]:
-    """Codes and constants: variables in proportion to `relevance`, and ephemeral constants."""
-    is_constant = chance.happens(CONSTANT_SHARE, *shape)
-    codes = (FIRST_VARIABLE + chance.weighted(relevance, *shape)).masked_fill(is_constant, CONSTANT)
-    constants = (CONSTANT_SPREAD * chance.normal(*shape) * is_constant).double()
-    whole = is_constant & chance.happens(WHOLE_SHARE, *shape)
-    return codes.masked_fill(whole, FIXED), (constants.abs().ceil() * constants.sign()).where(
-        whole, constants
-    )
+@dataclass(frozen=True)
+class Supply:
+    """Draws leaves and trees for places of given sorts."""
 
+    grammar: Grammar
+    settings: Settings
+    chance: Chance
+    relevance: Tensor  # (variables,): the odds of each
 
-def random_trees(
-    count: int, depth: int, method: str, grammar: Grammar, relevance: Tensor, chance: Chance
-) -> Population:
-    """Trees of up to `depth` levels, and within the grammar's limits."""
-    fan = max(op.arity for op in grammar.operators)
-    depth = min(depth, grammar.max_depth)
-    while sum(fan**level for level in range(depth)) > grammar.max_size:
-        depth -= 1
-    limits = torch.full((count, 1), depth, device=chance.device)
-    full = torch.full((count, 1), method == "full", device=chance.device)
-    if method == "ramped":
-        limits, full = (
-            limits - chance.below(max(depth - 1, 1), count, 1),
-            chance.happens(0.5, count, 1),
-        )
+    @cached_property
+    def _leaf_odds(self) -> Tensor:
+        """(sorts, codes): variables by their relevance, named constants and ephemeral ones."""
+        odds = (self.grammar.sorts.depths == 1).double()
+        if len(self.relevance):
+            columns = slice(FIRST_VARIABLE, FIRST_VARIABLE + len(self.relevance))
+            odds[:, columns] *= self.relevance / self.relevance.mean()
+        others = odds[:, FIRST_OPERATOR:]
+        others *= (1 - CONSTANT_SHARE) / others.sum(1, keepdim=True).clamp(min=1e-30)
+        odds[:, CONSTANT] *= CONSTANT_SHARE
+        odds[:, FIXED] = 0
+        return odds
 
-    codes, constants = [], []
-    present = torch.ones_like(full)
-    for level in range(depth):
-        shape = (count, fan**level)
-        branches = (limits > level + 1) & (
-            full | chance.happens(GROW_BRANCHING if level else 1, *shape)
-        )
-        leaf, constant = random_leaves(relevance, chance, *shape)
-        operator = grammar.codes[chance.weighted(grammar.odds, *shape)]
-        codes.append(operator.where(branches, leaf).where(present, PAD))
-        constants.append(constant * (present & ~branches))
-        arguments = torch.arange(fan, device=chance.device)
-        present = (arguments < grammar.vocabulary.arity(codes[-1])[..., None]).flatten(1)
-    order = table(_postfix_order(fan, depth), chance.device, torch.long)
-    like = grammar.constant(constants[0][:, 0])
-    return compact(like, torch.cat(codes, 1)[:, order], torch.cat(constants, 1)[:, order])
+    def leaves(self, sorts: Tensor) -> tuple[Tensor, Tensor]:
+        """Codes and constants in the shape of `sorts`; padding where a sort has no leaf."""
+        codes = self.chance.by_row(self._leaf_odds, sorts)
+        constants, is_constant = self.constants(*sorts.shape), codes == CONSTANT
+        if self.settings.constant_range is None and self.settings.constant_sampler is None:
+            whole = is_constant & self.chance.happens(WHOLE_SHARE, *sorts.shape)
+            codes = codes.masked_fill(whole, FIXED)
+            constants = (constants.abs().ceil() * constants.sign()).where(whole, constants)
+        return codes, constants * is_constant
+
+    def constants(self, *shape: int) -> Tensor:
+        settings, chance, whole = self.settings, self.chance, self.settings.integer_constants
+        if (sampler := settings.constant_sampler) is not None:
+            count = torch.Size(shape).numel()
+            drawn = vector(
+                "constant_sampler", sampler, count, chance.device, count, chance.generator
+            )
+            if not drawn.isfinite().all():
+                raise SettingsError("constant_sampler: it must return finite numbers")
+            values = drawn.double().view(shape)
+        elif settings.constant_range is not None:
+            low, high = settings.constant_range
+            values = low - whole / 2 + (high - low + whole) * chance.uniform(*shape).double()
+            values = values.clamp(low, high)
+        else:
+            values = CONSTANT_SPREAD * chance.normal(*shape).double()
+        return values.round() + 0.0 if whole else values
+
+    def trees(self, sorts: Tensor, depth: int, method: str) -> Population:
+        """One for each of `sorts`, of up to `depth` levels, or as many as its type needs."""
+        grammar, chance, count, known = self.grammar, self.chance, len(sorts), self.grammar.sorts
+        fan, depth = max(op.arity for op in grammar.branches), min(depth, grammar.max_depth)
+        while sum(fan**level for level in range(depth)) > grammar.max_size // len(
+            grammar.anatomy.parts
+        ):
+            depth -= 1
+        limits = torch.full((count, 1), depth, device=chance.device)
+        full = torch.full((count, 1), method == "full", device=chance.device)
+        if method == "ramped":
+            limits = limits - chance.below(max(depth - 1, 1), count, 1)
+            full = chance.happens(0.5, count, 1)
+        sorts, depth = sorts[:, None], max(depth, known.deepest - 1)
+        limits = limits.maximum(known.least_depths[sorts].long())
+
+        codes, constants = [], []
+        for level in range(depth):
+            present, sorts = sorts >= 0, sorts.clamp(min=0)
+            leaf, constant = self.leaves(sorts)
+            operator = self.operators(sorts, limits - level)
+            goes_on = full | chance.happens(GROW_BRANCHING if level else 1, *sorts.shape)
+            branches = (operator != PAD) & (goes_on | (leaf == PAD))
+            codes.append(operator.where(branches, leaf) * present)
+            constants.append(constant * (present & ~branches))
+            sorts = known.arguments(codes[-1], sorts)[..., :fan].flatten(1)
+        order = table(_postfix_order(fan, depth), chance.device, torch.long)
+        like = grammar.constant(constants[0][:, 0])
+        return compact(like, torch.cat(codes, 1)[:, order], torch.cat(constants, 1)[:, order])
+
+    def operators(self, sorts: Tensor, levels: Tensor) -> Tensor:
+        """Operators whose arguments can end within `levels`; padding where there is none."""
+        known = self.grammar.sorts
+        room = levels.clamp(0, known.deepest)
+        return self.chance.by_row(self._operator_odds, room * len(known.depths) + sorts)
+
+    @cached_property
+    def _operator_odds(self) -> Tensor:
+        """(levels * sorts, codes)."""
+        grammar, known = self.grammar, self.grammar.sorts
+        odds = grammar.odds.new_zeros(FIRST_VARIABLE).scatter(0, grammar.codes, grammar.odds)
+        levels = torch.arange(known.deepest + 1, device=grammar.device)[:, None, None]
+        return (odds * (known.depths[:, :FIRST_VARIABLE] <= levels)).flatten(0, 1)
+
+    def individuals(self, count: int, depth: int, method: str) -> Population:
+        roots = self.grammar.sorts.roots
+        trees = self.trees(roots.repeat_interleave(count), depth, method)
+        parts = [trees[place * count : (place + 1) * count] for place in range(len(roots))]
+        return apply(PAD, *parts) if len(parts) > 1 else trees
 
 
 @cache

@@ -30,7 +30,7 @@ class Islands:
     @classmethod
     def new(cls, env: Environment) -> "Islands":
         zeros = torch.zeros(env.islands, dtype=torch.long, device=env.device)
-        return cls(zeros, zeros, zeros.double() + torch.inf, zeros, zeros + env.settings.max_size)
+        return cls(zeros, zeros, zeros.double() + torch.inf, zeros, zeros + env.grammar.max_size)
 
     def advance(self, merit: Tensor, noisy: bool, env: Environment) -> "Islands":
         """One generation on. Those whose age is back at zero must be founded again.
@@ -40,22 +40,21 @@ class Islands:
         gained = merit < self.record - GAIN
         stall = (self.stall + 1) * ~gained
         number = torch.arange(env.islands, device=env.device)
-        lives = (stall < env.settings.restart_after * (1 + 2 * noisy)) | (number == merit.argmin())
-        starts, most = self.starts + ~lives, env.settings.max_size
+        patience = (env.settings.restart_after or 2**60) * (1 + 2 * noisy)
+        lives = (stall < patience) | (number == merit.argmin())
+        starts, most = self.starts + ~lives, env.grammar.max_size
         turn = (number - 1 + starts * max(env.islands - 1, 1)) % len(SIZE_SHARES)
         caps = (
             (most * table(SIZE_SHARES, env.device, torch.float64)[turn])
             .long()
-            .clamp(min(LEAST_CAP, most), most)
+            .clamp(min(LEAST_CAP * len(env.grammar.anatomy.parts), most), most)
         )
         record = merit.where(gained, self.record).where(lives, torch.inf)
-        caps = caps.masked_fill((number == 0) | noisy, most)
+        caps = caps.masked_fill((number == 0) | noisy | (not env.settings.restart_after), most)
         return Islands((self.age + 1) * lives, stall * lives, record, starts, caps)
 
 
 def merits(population: Population, loss: Tensor, env: Environment) -> Tensor:
     """(islands,): the best balance of accuracy and simplicity on each; lower is better."""
-    merit = loss.clamp(min=env.problem.least_loss).log() + MERIT_PER_NAT * env.grammar.nats(
-        population
-    )
+    merit = env.level(loss).log() + MERIT_PER_NAT * env.grammar.nats(population)
     return merit.new_full((env.islands,), torch.inf).scatter_reduce_(0, env.homes, merit, "amin")

@@ -11,7 +11,7 @@ from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
 from torchgp.evolution.archive import CAPACITY_PER_NODE, Archive
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.selection import survivors
+from torchgp.evolution.generation import survive
 from torchgp.evolution.state import State
 
 MIGRATE_EVERY = 5  # generations
@@ -38,7 +38,7 @@ def agree(reason: str | None, peers: Peers) -> str | None:
 
 def migrate(state: State, env: Environment, peers: Peers) -> State:
     """The other ranks' archives join this one's, and compete for places on its first island."""
-    width, own = env.settings.max_size, state.archive.programs[state.archive.loss.isfinite()]
+    width, own = env.grammar.max_size, state.archive.programs[state.archive.loss.isfinite()]
     own = own.resized(width)
     message = pad(
         torch.stack([own.codes.double(), own.constants]),
@@ -56,8 +56,7 @@ def migrate(state: State, env: Environment, peers: Peers) -> State:
     everyone = Population.stack([state.population, migrants])
     loss = torch.cat([state.loss, env.loss(migrants, state.samples.many)])
     homes = pad(env.homes, (0, len(migrants)))
-    level = loss.clamp(min=env.problem.least_loss)
-    kept, rank = survivors(level, env.grammar.nats(everyone), homes, env.homes, env.islands)
+    kept, rank = survive(everyone, env.level(loss), homes, env)
     fresh = pad(state.fresh, (0, len(migrants)))[kept]
     return replace(
         state, population=everyone[kept], loss=loss[kept], rank=rank, fresh=fresh, archive=archive

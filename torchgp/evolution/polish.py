@@ -3,25 +3,26 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CONSTANT, FIXED, POW
+from torchgp.engine.codes import FIXED, MUL, POW
 from torchgp.engine.data import Data
-from torchgp.engine.editing import splice, subtree
+from torchgp.engine.editing import apply, splice, subtree
 from torchgp.engine.grammar import FIXED_NATS
-from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.evolution.environment import Environment
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
-from torchgp.fitting.linear import solve_weights
+from torchgp.fitting.objective import Effort
 from torchgp.fitting.rounding import roundings
 from torchgp.language.algebra import numbers
 from torchgp.language.algebra.tidy import Tidier
 from torchgp.language.expression import Expression
+from torchgp.problems.scorer import Judgement
 from torchgp.rewriting.simplify import simplify
 
 ROUNDS = 8
@@ -29,6 +30,7 @@ REWRITES = 6
 ITERATIONS = 8
 SCREENING_ROWS = 384  # prunings are compared on these, and the best few on all
 SCREENED = 3
+UNKNOWN_ERROR = 1e-3  # of a constant, as a share of it, where the fitness tells nothing of that
 #: A tidy formula stands for its original unless its description is this much longer.
 TIDINESS_NATS = 3.0
 #: The pick may grow by this many nodes to read better, if it is short enough to be read at all.
@@ -44,24 +46,27 @@ class Candidate(NamedTuple):
 class Polisher:
     env: Environment
     data: Data
-    floor: float  # losses below it count as equal
+    judgement: Judgement
     constant_nats: float  # of a constant that is not round
     tidier: Tidier
-    caution: Callable[[Population], Tensor | float]  # the factor on each program's loss
+    caution: Callable[[Population], Tensor | float]  # the factor for blowing up near the data
 
     def tidy(
         self, formula: Expression, rewrites: int = 0, spell_numbers: bool = False
     ) -> Expression:
         """With like terms merged, if the limits allow that."""
         tidy, grammar = self.tidier.tidy(formula, rewrites, spell_numbers), self.env.grammar
-        within = tidy.size <= grammar.max_size and tidy.depth <= grammar.max_depth
-        return tidy if within else formula
+        return tidy if grammar.within_limits(self.programs([tidy])) else formula
 
     def presented(self, formula: Expression) -> Expression:
         """As it reads best, with fractions and pi written out, though that takes more nodes."""
-        plain = self.tidy(formula, REWRITES * (formula.size <= READABLE), spell_numbers=True)
+        plain = self.tidy(
+            formula,
+            REWRITES * (formula.size <= READABLE * len(formula.members)),
+            spell_numbers=True,
+        )
         new, old = self.env.loss(self.programs([plain, formula]), self.data).tolist()
-        faithful = new <= max(old * (1 + 1e-6), self.floor)
+        faithful = new <= max(old * (1 + 1e-6), self.judgement.floor)
         return plain if faithful and plain.size <= formula.size + PRESENTATION_NODES else formula
 
     def programs(self, formulas: Sequence[Expression], loose: bool = False) -> Population:
@@ -77,14 +82,25 @@ class Polisher:
     def _is_round(self, value: float) -> bool:
         return numbers.nats(value) < self.constant_nats
 
+    def refined(
+        self, programs: Population, data: Data, effort: Effort
+    ) -> tuple[Population, Tensor]:
+        effort = effort if self.env.iterations else Effort(0)
+        return self.env.scorer.refine(programs, data, levenberg_marquardt, effort)[:2]
+
+    def description(self, programs: Population, loss: Tensor, data: Data) -> Tensor:
+        _, floor, degree = self.judgement
+        level = loss.clamp(min=floor)
+        return self.env.scorer.description(programs, level, data, self.constant_nats, degree)
+
     def fitted(self, programs: Population, iterations: int = ITERATIONS) -> list[Candidate]:
         env = self.env
-        iterations *= env.settings.refine_iterations > 0
-        programs, loss = levenberg_marquardt(
-            programs, self.data, env.backend, iterations, damping=1e-8
-        )
-        level = loss.clamp(min=self.floor) * self.caution(programs)
-        nats = env.description(programs, level, len(self.data), self.constant_nats)
+        if len(programs) == 0:
+            return []
+        programs, loss = self.refined(programs, self.data, Effort(iterations, 1e-8))
+        factor, floor, _ = self.judgement
+        level = (loss * factor(programs)).clamp(min=floor) * self.caution(programs)
+        nats = self.description(programs, level, self.data)
         nats = nats.where(env.grammar.within_limits(programs), torch.inf)
         spelling = programs.constants[programs.codes == FIXED].tolist()
         extra = torch.zeros_like(programs.constants)
@@ -104,13 +120,15 @@ class Polisher:
 
     def rounded(self, candidates: Sequence[Candidate], thorough: bool) -> list[Candidate]:
         """Each with its constants rounded. Unless `thorough`, all that can be, or none."""
-        if self.env.settings.refine_iterations == 0 or not candidates:
+        if self.env.iterations == 0 or not candidates:
             return list(candidates)
         programs = self.programs([each.formula for each in candidates])
-        grams = self.env.backend.gram(link(programs, programs.codes == CONSTANT), self.data)
+        grams = self.env.scorer.gram(programs, self.data)
         owners: list[int] = []
         formulas: list[Expression] = []
-        for owner, gram in enumerate(grams.cpu().numpy()):
+        for owner, gram in enumerate(
+            [None] * len(programs) if grams is None else grams.cpu().numpy()
+        ):
             options = list(self._roundings(candidates[owner].formula, gram))[
                 0 if thorough else -1 :
             ]
@@ -121,15 +139,17 @@ class Polisher:
                 best[owner] = min(best[owner], new, key=length)
         return best
 
-    def _roundings(self, formula: Expression, gram: np.ndarray) -> Iterator[Expression]:
+    def _roundings(self, formula: Expression, gram: np.ndarray | None) -> Iterator[Expression]:
         places = [
             i for i, n in enumerate(formula.nodes) if isinstance(n, float) and not self._is_round(n)
         ]
-        used, rows = slice(1, 1 + len(places)), len(self.data)
-        squares = max(gram[0, 0], self.floor * float(self.data.total_weight))
-        noise = squares / max(rows - len(places), 1)
+        used, rows = slice(1, 1 + len(places)), self.env.scorer.observations(self.data)
         start = np.array([formula.nodes[i] for i in places], dtype=float)
         with np.errstate(all="ignore"):
+            if gram is None:
+                gram, noise = np.diag([0, *start**-2]), UNKNOWN_ERROR**2
+            else:
+                noise = max(gram[0, 0], self.judgement.floor) / max(rows - len(places), 1)
             options = list(roundings(start, gram[used, used], noise, self.constant_nats))
         for values in options:
             if np.isfinite(values).all():
@@ -139,29 +159,45 @@ class Polisher:
 
     def prunings(self, programs: Population) -> Population:
         """Each program with one operator replaced by an argument, or one subtree by its mean."""
-        env, some = self.env, self.data.thinned(SCREENING_ROWS)
+        env, grammar = self.env, self.env.grammar
         in_tree = (programs.parents != programs.positions) | (programs.arities > 0)
         owner, node = in_tree.nonzero().unbind(1)
         programs, parent = programs[owner], programs.parents[owner, node]
         child = subtree(programs, node)
-        mean = env.values(child, some).mean(1)
+        mean = env.values(child, env.scorer.probe(self._screening)).mean(1)
         real = ~programs.is_constant.gather(1, node[:, None])[:, 0]
-        flattened = splice(programs, node, env.grammar.constant(mean))[real & mean.isfinite()]
+        flattened = splice(programs, node, grammar.constant(mean))[real & mean.isfinite()]
         hoisted = splice(programs, parent, child)[real & (parent != node)]
-        return simplify(Population.stack([flattened, hoisted]), env.grammar, env.backend)
+        pruned = Population.stack([flattened, hoisted])
+        return simplify(pruned[grammar.sorts.respected(pruned)], grammar, env.backend)
+
+    def namings(self, programs: Population) -> Iterator[Population]:
+        """Each program with one constant written as a multiple of a named one."""
+        grammar, (owner, node) = self.env.grammar, programs.is_constant.nonzero().unbind(1)
+        for op in grammar.operators:
+            if op.arity == 0 and op.is_real and (value := op.function()):
+                named = grammar.leaves(0 * node + grammar.vocabulary.code(op), 0 * node)
+                multiple = grammar.constant(programs.constants[owner, node] / value)
+                yield splice(programs[owner], node, apply(MUL, multiple, named))
+
+    @cached_property
+    def _screening(self) -> Data:
+        env = self.env
+        if env.scorer.rows_apart:
+            return self.data.thinned(SCREENING_ROWS)
+        return env.scorer.spread(self.data, SCREENING_ROWS, env.chance(-2).generator).of(self.data)
 
     def pruned(self, candidate: Candidate) -> list[Candidate]:
-        env, some = self.env, self.data.thinned(SCREENING_ROWS)
-        if not candidate.formula.used_columns or candidate.formula.size == 1:
-            return []
-        programs = self.prunings(self.programs([candidate.formula], loose=True))
-        if iterations := ITERATIONS * (env.settings.refine_iterations > 0):
-            programs = solve_weights(programs, some, env.backend)
-        programs, loss = levenberg_marquardt(
-            programs, some, env.backend, iterations, damping=1e-6, tolerance=1e-4
-        )
-        nats = env.description(programs, loss.clamp(min=self.floor), len(some), self.constant_nats)
-        best = self.fitted(programs[nats.argsort(stable=True)[:SCREENED]])
+        env, some = self.env, self._screening
+        loose = self.programs([candidate.formula], loose=True)
+        best = [each for named in self.namings(loose) for each in self.fitted(named, 0)]
+        programs = self.prunings(loose)
+        programs = programs[env.grammar.within_limits(programs)]
+        if len(programs):
+            programs = env.scorer.weigh(programs, some) if env.iterations else programs
+            programs, loss = self.refined(programs, some, Effort(ITERATIONS, 1e-6, 1e-4))
+            order = self.description(programs, loss, some).argsort(stable=True)
+            best += self.fitted(programs[order[:SCREENED]])
         return [each for each in best if math.isfinite(each.nats)]
 
     def shortened(self, candidate: Candidate) -> Candidate:

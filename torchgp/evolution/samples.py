@@ -4,18 +4,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE
+from torchgp.engine.codes import FIRST_VARIABLE
 from torchgp.engine.data import Data
 from torchgp.engine.population import Population
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.guided.stocking import COMBINED_VARIABLES, Core, cores
+from torchgp.evolution.guided.cores import COMBINED_VARIABLES, Core, cores
 from torchgp.problems.relevance import Relevance
-from torchgp.problems.sampling import draw, spread
+from torchgp.problems.sampling import Rows, draw
 from torchgp.problems.vicinity import Vicinity
 
 REFERENCE_ROWS = 1 << 14  # the archive is scored on all rows, up to this many
@@ -36,27 +37,31 @@ WILD_NATS, WILD_LOSS = 4.0, 0.3
 class Reference:
     """The rows that the archive is scored on: all of them, unless the table is large."""
 
+    rows: Rows
     data: Data
-    vicinity: Vicinity
+    vicinity: Vicinity | None
     pinned: Tensor  # (rows,): places in the table of rows that some leader got badly wrong
 
     @classmethod
-    def first(cls, env: Environment, chance: Chance) -> "Reference":
-        rows = spread(len(env.table), REFERENCE_ROWS, chance.generator)
+    def first(cls, env: Environment) -> "Reference":
+        rng = env.chance(-1).generator
+        rows = env.scorer.spread(env.table, REFERENCE_ROWS, rng)
         data = rows.of(env.table)
-        return cls(data, Vicinity.of(data, chance.generator), rows.index[:0])
+        return cls(rows, data, env.scorer.vicinity(data, rng), rows.index[:0])
+
+    def misses_rows(self, env: Environment) -> bool:
+        """Whether the table has other rows, which an audit could bring in."""
+        return env.scorer.rows_apart and len(self.data) < len(env.table)
 
     def audited(self, leader: Population, env: Environment, chance: Chance) -> "Reference":
         """Rows drawn anew from the whole table, with extra odds for those that `leader` misses."""
-        undefined = env.problem.variance**0.5  # the error on a row where it is
 
         def errors(pinned: Tensor) -> Iterator[Tensor]:
             first = 0
             for rows in env.table.pieces():
                 env.check()
-                error = (rows.target.to(env.device) - env.values(leader, rows)[0]).abs()
                 here = pinned[(pinned >= first) & (pinned < first + len(rows))] - first
-                yield error.nan_to_num_(undefined, undefined).index_fill_(0, here, torch.inf)
+                yield _misses(leader, rows, env).index_fill_(0, here, torch.inf)
                 first += len(rows)
 
         mean = sum(each.sum() for each in errors(self.pinned[:0])) / len(env.table)
@@ -64,7 +69,7 @@ class Reference:
         assert rows.weights is not None
         # Once the leader fits them, rare rows would be lost again unless they are kept.
         rare = rows.index[rows.weights < rows.weights.max() / PINNED_ODDS][: REFERENCE_ROWS // 8]
-        return Reference(rows.of(env.table), self.vicinity, rare)
+        return Reference(rows, rows.of(env.table), self.vicinity, rare)
 
     @cached_property
     def relevance(self) -> Relevance:
@@ -74,16 +79,32 @@ class Reference:
         self, programs: Population, unexplained: float, env: Environment, thorough: bool
     ) -> Tensor:
         """(programs,): the factor on each loss for how the formula behaves between the rows."""
-        vicinity, rows = self.vicinity if thorough else self._ranking_vicinity, len(self.data)
-        wild, erratic = vicinity.faults(programs, env.backend)
+        vicinity = self.vicinity if thorough else self._ranking_vicinity
+        if vicinity is None or not env.settings.polish:
+            return programs.constants.new_ones(len(programs))
+        rows, (wild, erratic) = env.scorer.observations(self.data), vicinity.faults(programs)
         noisiness = min(unexplained / env.noisy, 1) ** 2
         factor = (1 + WILD_LOSS * noisiness) * math.exp(2 * WILD_NATS / rows)
-        saturated = (programs.codes == CONSTANT).sum(1) >= max(rows, 2)
+        saturated = env.scorer.parameters(programs, self.data) >= max(rows, 2)
         return (1 + (factor - 1) * wild.double()).masked_fill(erratic | saturated, torch.inf)
 
     @cached_property
-    def _ranking_vicinity(self) -> Vicinity:
-        return self.vicinity.first(RANKING_POINTS)
+    def _ranking_vicinity(self) -> Vicinity | None:
+        return self.vicinity and self.vicinity.first(RANKING_POINTS)
+
+
+def _misses(leader: Population, data: Data, env: Environment) -> Tensor:
+    """(rows,): the size of each error; an ordinary one where the leader is undefined."""
+    errors = env.scorer.errors(leader, data)[0].nan_to_num_(posinf=env.scorer.baseline)
+    return errors.pow_(1 / data.loss.degree)
+
+
+class Origin(NamedTuple):
+    """What samples follow from, besides the reference rows and the seed."""
+
+    leader: Population
+    unexplained: float
+    key: tuple[int, int]  # the generation, and a stream of random numbers within it
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,34 +114,32 @@ class Samples:
     reference: Reference
     relevance: Tensor  # (variables,): the odds of each being drawn
     cores: list[Core]  # the enumerated libraries, on `few`
+    origin: Origin
 
 
-def resample(
-    reference: Reference,
-    leader: Population,
-    unexplained: float,
-    generation: int,
-    env: Environment,
-    chance: Chance,
-) -> Samples:
-    """New samples of `reference`, with extra odds for the rows that `leader` gets wrong."""
-    problem, data = env.problem, reference.data
+def resample(reference: Reference, origin: Origin, env: Environment) -> Samples:
+    """New samples of `reference`, with extra odds for the rows that the leader gets wrong."""
+    scorer, data, chance = env.scorer, reference.data, env.chance(*origin.key)
+    leader, unexplained, (generation, _) = origin
     doublings = sum(unexplained > QUIET * NOISE_STEP**k for k in range(MOST_DOUBLINGS))
     count = env.sample_rows << min(doublings, generation // RAMP)
-    single = generation > 0 and unexplained > SINGLE_ABOVE and problem.suits_float32
+    single = generation > 0 and unexplained > SINGLE_ABOVE and scorer.suits_float32
     dtype = torch.float32 if single else torch.float64
-    residual = data.target - env.values(leader, data)[0]
+    misses = _misses(leader, data, env) if scorer.rows_apart else None
 
     def sample(rows: int) -> Data:
+        if misses is None:
+            return scorer.spread(data, rows, chance.generator).of(data, dtype)
         if rows >= len(data):
-            return Data(data.X, data.y, data.weights, dtype=dtype)
-        return draw([residual.abs()], residual.abs().mean(), rows, chance.generator).of(data, dtype)
+            return data.changed(dtype=dtype)
+        return draw([misses], misses.mean(), rows, chance.generator).of(data, dtype)
 
-    relevance = torch.ones(len(problem.variables), device=env.device)
+    relevance = torch.ones(data.X.shape[1], device=env.device)
     if len(relevance) > COMBINED_VARIABLES:
-        targets = Data(torch.stack([data.target, residual], 1)).thinned(RELEVANCE_ROWS).X.T
-        relevance = reference.relevance.to(targets)
-        relevance[leader.codes[leader.is_variable] - FIRST_VARIABLE] = relevance.max()
-    few, guided = sample(count), env.guided_sites > 0 and env.grammar.has("add", "mul")
-    enumerated = cores(relevance, leader, unexplained, few, env, chance) if guided else []
-    return Samples(few, sample(RANKING_FACTOR * count), reference, relevance, enumerated)
+        if (clues := scorer.clues(leader, data.thinned(RELEVANCE_ROWS))) is not None:
+            relevance = reference.relevance.to(clues)
+        used = leader.codes[leader.is_variable] - FIRST_VARIABLE
+        relevance[used[used < len(relevance)]] = relevance.max()
+    few = sample(count)
+    enumerated = cores(relevance, leader, unexplained, few, env, chance)
+    return Samples(few, sample(RANKING_FACTOR * count), reference, relevance, enumerated, origin)

@@ -10,15 +10,15 @@ import torch
 
 from torchgp.engine.threads import threads
 from torchgp.errors import RankLostError
-from torchgp.evolution.assessment import champion
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.finish import finish, finish_seconds
 from torchgp.evolution.generation import audit, start, step
 from torchgp.evolution.migration import MIGRATE_EVERY, Peers, agree, migrate
+from torchgp.evolution.snapshot import Arrays, restore, snapshot
 from torchgp.evolution.state import State
-from torchgp.fitting.exactness import convinces, exact_fit, may_be_exact
 from torchgp.language.front import Result
-from torchgp.problems.regression import Regression
+from torchgp.problems.exactness import convinces
+from torchgp.problems.problem import Problem
 from torchgp.settings.search import FALLBACK_SECONDS, FALLBACK_STALL, Settings
 
 #: An exact fit that may be a mere approximation stands after this many generations with no better.
@@ -34,14 +34,23 @@ class Search:
     """Iterate over it for one `State` a generation, then ask for the `result`.
 
     The clock decides only when to stop, so a seed and a number of generations repeat a search.
+    It can `resume` from a `snapshot` of one with the same problem, seed and other settings but
+    for when it stops and where it runs. `generations` then counts from the first start.
     """
 
     def __init__(
-        self, problem: Regression, settings: Settings | None = None, peers: Peers | None = None
+        self,
+        problem: Problem,
+        settings: Settings | None = None,
+        peers: Peers | None = None,
+        *,
+        resume: Arrays | None = None,
     ) -> None:
         self.problem, self.settings, self._peers = problem, settings or Settings(), peers
         self.seed = secrets.randbelow(2**31) if self.settings.seed is None else self.settings.seed
-        self._env = Environment(problem, self.settings, self.seed, peers.rank if peers else 0)
+        with threads(1):
+            self._env = Environment(problem, self.settings, self.seed, peers.rank if peers else 0)
+        self.scorer = self._env.scorer
         self.device, self.backend = self._env.device, self._env.backend.name
         unlimited = self.settings.max_time is None and self.settings.generations is None
         self.time_limit = FALLBACK_SECONDS if unlimited else self.settings.max_time
@@ -52,7 +61,10 @@ class Search:
             peers.all_started()
         self._began = time.monotonic()
         with self._working():
-            self.state = start(self._env)
+            self.state = start(self._env) if resume is None else restore(resume, self._env)
+        self._first_generation = self.state.generation
+        if self._out_of_generations(self.state):
+            self.stop_reason = "generations"
 
     @property
     def elapsed(self) -> float:
@@ -74,14 +86,23 @@ class Search:
             )
             self.state = replace(state, population=population, loss=state.loss.clone())
             if state.generation > before.generation:
-                self._reserve = finish_seconds(self._env, self.elapsed / state.generation)
+                self._reserve = finish_seconds(
+                    self._env, self.elapsed / (state.generation - self._first_generation)
+                )
                 yield self.state
 
-    def result(self) -> Result:
-        """The polished front and the default pick. The search's own state is left as it is."""
+    def snapshot(self) -> Arrays:
+        """The state after the last whole generation, as NumPy arrays."""
+        return snapshot(self.state, self._env)
+
+    def result(self, polished: bool = True) -> Result:
+        """The front and the default pick. The search's own state is left as it is.
+
+        Unless `polished`, they are the state's own, which calls no fitness function again.
+        """
         state = self.state
         with self._working():
-            front, pick = finish(state, self._env)
+            front, pick = finish(state, self._env) if polished else (state.front, state.pick)
         reason = self.stop_reason or "interrupted"
         return Result(front, pick, state.generation, state.evaluations, self.seed, reason)
 
@@ -92,7 +113,7 @@ class Search:
 
     def _generation(self) -> tuple[State, str | None]:
         """The next state, or the present one if that was cut short; and any reason to stop."""
-        self._env.check = self._check
+        self.scorer.check = self._check
         try:
             self._check()
             state, exact = self._verified(step(self.state, self._env))
@@ -100,7 +121,7 @@ class Search:
         except _Stop as stop:
             return self.state, stop.args[0]
         finally:
-            self._env.check = lambda: None
+            self.scorer.check = lambda: None
 
     def _with_peers(self, state: State, reason: str | None) -> tuple[State, str | None]:
         if self._peers is None:
@@ -127,28 +148,33 @@ class Search:
 
     def _verified(self, state: State) -> tuple[State, bool]:
         """Whether to stop at an exact fit. Rows that a near miss gets wrong join the reference."""
-        env, reference = self._env, state.samples.reference.data
-        if state.stall % PATIENCE or not may_be_exact(state.best_loss, env.problem):
+        scorer, reference = self.scorer, state.samples.reference
+        if state.stall % PATIENCE or not scorer.may_be_exact(state.least_loss):
             return state, False
-        best = champion(state, env)
-        if state.stall == 0 and not convinces(float(env.grammar.nats(best)), state.unexplained):
+        best, outputs = state.champion, len(self.problem.outputs)
+        hasty = state.stall == 0 and self.settings.polish
+        if hasty and not convinces(float(scorer.grammar.nats(best)), state.unexplained, outputs):
             return state, False
-        exact = exact_fit(best, env.problem, reference, env.backend)
-        if exact is None or len(reference) == len(env.table):
+        exact = scorer.exact(best, reference.data)
+        if exact is None or not reference.misses_rows(self._env):
             return state, exact is not None
-        audited = audit(state, exact.program, env)
-        if exact_fit(exact.program, env.problem, audited.samples.reference.data, env.backend):
+        audited = audit(state, exact.program, self._env)
+        if scorer.exact(exact.program, audited.samples.reference.data):
             return state, True
         return audited, False
 
+    def _out_of_generations(self, state: State) -> bool:
+        settings = self.settings
+        extends = settings.extend_to is not None and state.best_loss > settings.extend_above
+        limit = settings.extend_to if extends else settings.generations
+        return limit is not None and state.generation >= limit
+
     def _reason_to_stop(self, state: State) -> str | None:
-        settings, relative = self.settings, self.settings.stop_relative_loss
-        thresholds = (
-            settings.stop_loss,
-            None if relative is None else relative * self.problem.variance,
-        )
-        if any(limit is not None and state.best_loss <= limit for limit in thresholds):
+        loss, relative = self.settings.stop_loss, self.settings.stop_relative_loss
+        if loss is not None and state.best_loss <= loss:
             return "loss"
-        if state.generation == settings.generations:
+        if relative is not None and state.least_loss <= relative * self.scorer.baseline:
+            return "loss"
+        if self._out_of_generations(state):
             return "generations"
         return "stall" if self._stall_limit and state.stall >= self._stall_limit else None

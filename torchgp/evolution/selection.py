@@ -1,69 +1,109 @@
-"""Who breeds, and who survives."""
+"""Who breeds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchgp.engine.shapes import fixed_room
+from torchgp.errors import SettingsError
 from torchgp.evolution.chance import Chance
+from torchgp.evolution.ranking import Ranking, by_dominators, by_fronts, by_loss
+from torchgp.evolution.supplied import vector
+from torchgp.settings import Settings
 
-#: Programs whose losses agree this closely are taken for one function, written twice.
-SAME_LOSS = 1e-4
-CROWDING = 1.25
-
-
-def tournament(rank: Tensor, homes: Tensor, islands: Tensor, size: int, chance: Chance) -> Tensor:
-    """For each of `islands`, the best of `size` drawn from the programs whose home it is."""
-    first, last = torch.searchsorted(homes, islands), torch.searchsorted(homes, islands + 1)
-    entrants = first[:, None] + chance.below(2**62, len(islands), size) % (last - first)[:, None]
-    return entrants.gather(1, rank[entrants].argmin(1, keepdim=True))[:, 0]
+LEXICASE_CASES = 32  # that one selection looks at
 
 
-def survivors(
-    loss: Tensor, nats: Tensor, homes: Tensor, places: Tensor, islands: int
-) -> tuple[Tensor, Tensor]:
-    """The best of each island, one for each of its `places`, which are sorted; and their ranks."""
-    homes, order = homes.sort(stable=True)
-    bounds = torch.searchsorted(homes, torch.arange(islands + 1, device=homes.device))
-    first, counts = bounds[:-1, None], bounds.diff()[:, None]
-    # With fixed shapes, an island with far more than its share of children loses the last.
-    most = int(CROWDING * len(homes) / islands) + 16 if fixed_room() else int(counts.max())
-    seats = torch.arange(most, device=homes.device)
-    seated = seats < counts
-    index = order[(first + seats) * seated]
-    rank = ranks(loss[index].where(seated, torch.inf), nats[index]).long() + ~seated
-    rank, best = rank.sort(dim=1, stable=True)
-    seat = torch.arange(len(places), device=homes.device) - torch.searchsorted(places, places)
-    return index.gather(1, best)[places, seat], rank[places, seat]
+@dataclass(frozen=True)
+class Candidates:
+    """The population as selection sees it. The tensors are (programs,)."""
+
+    loss: Tensor
+    sizes: Tensor
+    rank: Tensor  # within the island, lower first
+    homes: Tensor  # each program's island, in ascending order
+    find_errors: Callable[[], Tensor]
+    tournament_size: int
+
+    @cached_property
+    def errors(self) -> Tensor:  # (programs, cases)
+        return self.find_errors()
+
+    def spans(self, islands: Tensor) -> tuple[Tensor, Tensor]:
+        """Where each of `islands` begins, and how many live there; both (winners, 1)."""
+        first, last = (torch.searchsorted(self.homes, each) for each in (islands, islands + 1))
+        return first[:, None], (last - first)[:, None]
 
 
-def ranks(loss: Tensor, nats: Tensor) -> Tensor:
-    """(islands, programs), lower first: how many islanders are both simpler and more accurate.
-
-    Copies of a simpler program come after all others, and programs without a finite loss last.
-    """
-    count = loss.shape[1]
-    order = nats.argsort(dim=1, stable=True)
-    level = loss.gather(1, order).clamp(min=1e-300).log().float()
-    gap = level[:, :, None] - level[:, None, :]  # (islands, program, rival)
-    simpler = torch.ones(count, count, dtype=torch.bool, device=loss.device).tril(-1)
-    beaten = ((gap > 0) & simpler).sum(2, dtype=torch.int16)
-    copies = ((gap.abs() < SAME_LOSS) & simpler).any(2)
-    rank = (beaten + count * copies).masked_fill(~level.isfinite(), 3 * count)
-    return torch.empty_like(rank).scatter_(1, order, rank)
+def tournament(among: Candidates, islands: Tensor, chance: Chance) -> Tensor:
+    """For each of `islands`, the best of some drawn from the programs whose home it is."""
+    first, counts = among.spans(islands)
+    entrants = first + chance.below(2**62, len(islands), among.tournament_size) % counts
+    return entrants.gather(1, among.rank[entrants].argmin(1, keepdim=True))[:, 0]
 
 
-def undominated(loss: Tensor, cost: Tensor) -> Tensor:
-    """Marks the programs (programs,) that are more accurate than all that cost no more."""
-    order = loss.argsort(stable=True)
-    order = order[cost[order].argsort(stable=True)]
-    before = torch.cat([loss.new_full((1,), torch.inf), loss[order].cummin(0).values[:-1]])
-    return torch.empty_like(loss, dtype=torch.bool).scatter_(0, order, loss[order] < before)
+def truncation(share: float, among: Candidates, islands: Tensor, chance: Chance) -> Tensor:
+    """Any of the best `share` of each island."""
+    first, counts = among.spans(islands)
+    order = (among.homes * (among.rank.max() + 1) + among.rank).argsort(stable=True)
+    return order[first + chance.below(2**62, len(islands), 1) % (share * counts).ceil().long()][
+        :, 0
+    ]
 
 
-def shortfall(loss: Tensor, cost: Tensor, rival_loss: Tensor, rival_cost: Tensor) -> Tensor:
-    """(programs,): each loss over the least loss of the rivals that cost no more."""
-    costs, order = rival_cost.sort(stable=True)
-    best = torch.cat([loss.new_full((1,), torch.inf), rival_loss[order].cummin(0).values])
-    return (loss / best[torch.searchsorted(costs, cost, right=True)]).nan_to_num(
-        torch.inf, torch.inf
+def lexicase(among: Candidates, islands: Tensor, chance: Chance) -> Tensor:
+    """Case after random case drops those that trail the best left by more than its usual spread."""
+    (first, counts), errors = among.spans(islands), among.errors.T.contiguous()
+    seats = torch.arange(int(counts.max()), device=chance.device)
+    rivals, left = first + seats % counts, seats < counts
+    finite = errors.where(errors.isfinite(), torch.nan)
+    spread = (finite - finite.nanmedian(1, keepdim=True).values).abs().nanmedian(1).values
+    for case in chance.below(len(errors), LEXICASE_CASES, len(islands), 1):
+        own = errors[case, rivals].masked_fill(~left, torch.inf)
+        left &= own <= own.amin(1, keepdim=True) + spread[case].nan_to_num(0.0)
+    return rivals.gather(1, chance.among(left)[:, None])[:, 0]
+
+
+def supplied(
+    function: Callable[..., Any], among: Candidates, islands: Tensor, chance: Chance
+) -> Tensor:
+    """Calls `function` with the losses and sizes of each island, a count and a generator."""
+    winners = torch.empty_like(islands)
+    for island in islands.unique():
+        (own,), count = (among.homes == island).nonzero().T, int((islands == island).sum())
+        arguments = among.loss[own], among.sizes[own], count, chance.generator
+        chosen = vector("selection", function, count, chance.device, *arguments)
+        if chosen.is_floating_point() or chosen.min() < 0 or chosen.max() >= len(own):
+            raise SettingsError(f"selection: it must return whole numbers from 0 to {len(own) - 1}")
+        winners[islands == island] = own[chosen.long()]
+    return winners
+
+
+class Selection(NamedTuple):
+    choose: Callable[[Candidates, Tensor, Chance], Tensor]
+    ranking: Ranking = by_loss
+    by_size: bool = True  # whether a program's cost is its size, or else its description
+    pairwise: bool = False  # whether its work grows with the square of an island's size
+    generational: bool = False  # whether children replace their parents
+
+
+def selection_of(settings: Settings) -> Selection:
+    known = {
+        "pareto": Selection(tournament, by_dominators, by_size=False, pairwise=True),
+        "tournament": Selection(tournament),
+        "truncation": Selection(partial(truncation, settings.truncation)),
+        "lexicase": Selection(lexicase, pairwise=True, generational=True),
+        "nsga2": Selection(tournament, by_fronts, pairwise=True),
+    }
+    given = settings.selection
+    found = (
+        Selection(partial(supplied, given), generational=True) if callable(given) else known[given]
+    )
+    return (
+        found._replace(generational=settings.survival == "generational")
+        if settings.survival
+        else found
     )

@@ -2,16 +2,29 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
+from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
+from torchgp.engine.threads import threads
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.islands import Islands
+from torchgp.evolution.ranking import undominated
 from torchgp.evolution.samples import Samples
-from torchgp.evolution.selection import undominated
 from torchgp.language.front import Member
-from torchgp.problems.regression import Regression
+from torchgp.problems.scorer import Scorer
+from torchgp.rewriting.hashing import hashes
+
+
+class Refinement(NamedTuple):
+    """What refinement gained and cost in one generation."""
+
+    programs: int  # children that were refined
+    gain: Tensor  # the factors of ten by which it lowered losses, for each such child
+    seconds: float  # the search's course never depends on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +43,66 @@ class State:
     islands: Islands = field(repr=False)
     record: float  # the shortest description in the archive, in nats
     stall: int  # generations since that fell
-    problem: Regression = field(repr=False)
+    refinement: Refinement = field(repr=False)
+    scorer: Scorer = field(repr=False)
 
     @cached_property
-    def best_loss(self) -> float:
+    def least_loss(self) -> float:
+        """As the scorer counts it, from zero."""
         return float(self.archive.loss.min())
+
+    @property
+    def best_loss(self) -> float:
+        return self.least_loss + self.scorer.lowest
 
     @property
     def unexplained(self) -> float:
         """The best loss, as a share of the target's variance."""
-        return self.best_loss / max(self.problem.variance, self.problem.least_loss)
+        return self.scorer.unexplained(self.least_loss)
 
-    @cached_property
+    def description(self, programs: Population, loss: Tensor) -> Tensor:
+        """(programs,): the nats of each program and of its `loss` on the reference rows."""
+        scorer, data = self.scorer, self.samples.reference.data
+        level = loss.clamp(min=scorer.least_loss)
+        return scorer.description(
+            programs, level, data, scorer.constant_nats(scorer.baseline, data)
+        )
+
+    @property
+    def champion(self) -> Population:
+        """The archive's program with the shortest description."""
+        programs, loss = self.archive.programs, self.archive.loss
+        return trimmed(programs[self.description(programs, loss).argmin()[None]])
+
+    @property
     def front(self) -> tuple[Member, ...]:
         """The best formula of each size so far, unpolished; scored on a sample of a large table."""
+        return self._front[0]
+
+    @property
+    def pick(self) -> int:
+        """The place in `front` of the shortest description."""
+        return self._front[1]
+
+    @cached_property
+    @threads(1)
+    def _front(self) -> tuple[tuple[Member, ...], int]:
         programs, loss = self.archive.programs, self.archive.loss
-        kept = undominated(loss, programs.sizes)
-        pairs = zip(programs[kept].expressions(), loss[kept].tolist(), strict=True)
-        members = [Member(formula, value, self.problem.r2(value)) for formula, value in pairs]
-        return tuple(sorted(members, key=lambda member: member.size))
+        sizes = self.scorer.sizes(programs)
+        kept = undominated(loss, sizes)
+        kept[0] |= ~kept.any()
+        order = kept.nonzero()[:, 0][sizes[kept].argsort()]
+        programs, loss = programs[order], loss[order]
+        members = self.scorer.members(programs, loss, self.samples.reference.data)
+        return tuple(members), int(self.description(programs, loss).argmin())
+
+    @property
+    def mean_size(self) -> float:
+        return float(self.population.sizes.double().mean())
+
+    @property
+    @threads(1)
+    @torch.inference_mode()
+    def diversity(self) -> float:
+        """The share of the population that is left when programs of one structure count once."""
+        return len(hashes(self.population, several=True).unique()) / len(self.population)

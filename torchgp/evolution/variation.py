@@ -2,68 +2,80 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from torchgp.engine.codes import ADD, CONSTANT, FIXED, MUL, PAD, POW, SUB
 from torchgp.engine.editing import apply, compact, splice, subtree
-from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import table
-from torchgp.evolution.chance import Chance
-from torchgp.evolution.initialise import random_leaves, random_trees
+from torchgp.evolution.initialise import Supply
 
 INNER_ODDS = 2.0  # of an operator being chosen for a variation, against a leaf
 SUBTREE_DEPTH = 3
 RESCALED_SHARE = 0.6  # of new subtrees, which get the size of the old
+FIRST_PLACE_ODDS = 2.3  # of the old subtree being an inserted operator's first argument
 
 
 @dataclass(frozen=True)
-class Variation:
-    """What variations draw on."""
+class Variation(Supply):
+    """What variations draw on. A subtree only ever moves between places of one sort."""
 
-    grammar: Grammar
-    chance: Chance
-    relevance: Tensor  # (variables,): the odds of each
-    #: (programs,): the usual size of each program's values, so that new constants suit the data
+    #: (programs,): the usual size of each tree's values, so that new constants suit the data
     magnitude: Callable[[Population], Tensor]
 
-    def node(self, trees: Population) -> Tensor:
-        return self.chance.among((trees.codes != PAD) + (INNER_ODDS - 1) * (trees.arities > 0))
+    def node(self, trees: Population, marks: Tensor | bool = True) -> tuple[Tensor, Tensor]:
+        """One of the nodes in `marks` of each tree, and the sort of its place."""
+        odds = (trees.codes != PAD) + (INNER_ODDS - 1) * (trees.arities > 0)
+        node = self.chance.among(odds * marks)
+        return node, self.sorts(trees).gather(1, node[:, None])[:, 0]
 
-    def scaled(self, trees: Population, size: Tensor, where: Tensor) -> Population:
+    def sorts(self, trees: Population) -> Tensor:
+        return self.grammar.sorts.of(trees)
+
+    def scaled(self, trees: Population, size: Tensor, sort: Tensor, where: Tensor) -> Population:
         """`trees` times a constant that gives them the usual `size`, in the rows `where`."""
+        grammar = self.grammar
+        if not (self.settings.rescale and grammar.has("mul")) or grammar.keeps_whole:
+            return trees
         factor = size / self.magnitude(trees)
-        where = where & factor.isfinite() & (factor != 0) & self.grammar.has("mul")
-        weight = self.grammar.leaves(CONSTANT * where, factor.where(where, 0.0))
+        where = (
+            where & factor.isfinite() & (factor != 0) & grammar.sorts.depths[sort, MUL].isfinite()
+        )
+        weight = grammar.leaves(CONSTANT * where, factor.where(where, 0.0))
         return apply(MUL * where, trees, weight)
 
     def replace(
-        self, trees: Population, node: Tensor, old: Population, new: Population
+        self, trees: Population, node: Tensor, sort: Tensor, old: Population, new: Population
     ) -> Population:
         rescaled = self.chance.happens(RESCALED_SHARE, len(trees))
-        return splice(trees, node, self.scaled(new, self.magnitude(old), rescaled))
+        return splice(trees, node, self.scaled(new, self.magnitude(old), sort, rescaled))
 
 
-def crossover(first: Population, second: Population, v: Variation) -> tuple[Population, Population]:
-    """Two children, each a parent with one subtree from the other."""
+def crossover(first: Population, second: Population, v: Variation) -> Population:
+    """Each of `first` with one subtree from `second`, and then the other way round."""
+    node, sort = v.node(first)
+    other, found = v.node(second, v.sorts(second) == sort[:, None])
     both, count = Population.stack([first, second]), len(first)
-    node = v.node(both)
+    node, sort = torch.cat([node, other]), torch.cat([sort, found])
     given = subtree(both, node)
-    children = v.replace(both, node, given, Population.stack([given[count:], given[:count]]))
-    return children[:count], children[count:]
+    taken = Population.stack([given[count:], given[:count]]).where(sort == sort.roll(count), given)
+    return v.replace(both, node, sort, given, taken)
 
 
 def point(trees: Population, v: Variation) -> Population:
-    """One node becomes another of its arity."""
+    """One node becomes another that takes the same arguments."""
     grammar, node = v.grammar, v.chance.among(trees.codes != PAD)[:, None]
-    old, arity = trees.codes.gather(1, node), trees.arities.gather(1, node)
-    odds = grammar.odds * (
-        (grammar.vocabulary.arity(grammar.codes) == arity) & (grammar.codes != old)
+    old, arity, sort = (
+        each.gather(1, node) for each in (trees.codes, trees.arities, v.sorts(trees))
     )
+    takes = grammar.sorts.takes
+    alike = (takes[grammar.codes] == takes[old]).all(2) & (grammar.codes != old)
+    odds = grammar.odds * (alike & grammar.sorts.depths[sort, grammar.codes].isfinite())
     operator = grammar.codes[v.chance.among(odds)][:, None].where(odds.any(1, keepdim=True), old)
-    leaf, constant = random_leaves(v.relevance, v.chance, len(trees), 1)
+    leaf, constant = v.leaves(sort)
     return trees.with_nodes(
         trees.codes.scatter(1, node, leaf.where(arity == 0, operator)),
         trees.constants.scatter(1, node, constant * (arity == 0)),
@@ -72,49 +84,62 @@ def point(trees: Population, v: Variation) -> Population:
 
 def new_subtree(trees: Population, v: Variation) -> Population:
     """A subtree is replaced by a random one."""
-    node = v.node(trees)
-    new = random_trees(len(trees), SUBTREE_DEPTH, "ramped", v.grammar, v.relevance, v.chance)
-    return v.replace(trees, node, subtree(trees, node), new)
+    node, sort = v.node(trees)
+    return v.replace(
+        trees, node, sort, subtree(trees, node), v.trees(sort, SUBTREE_DEPTH, "ramped")
+    )
+
+
+def _shrunk(trees: Population, v: Variation, only_arguments: bool) -> Population:
+    node, sort = v.node(trees, trees.arities > 0)
+    start, node_column = trees.start_of(node)[:, None], node[:, None]
+    below = (trees.positions >= start) & (trees.positions < node_column)
+    below &= v.sorts(trees) == sort[:, None]
+    if only_arguments:
+        below &= trees.parents == node_column
+    kept = v.chance.among(below).where(below.any(1), node)
+    return v.replace(trees, node, sort, subtree(trees, node), subtree(trees, kept))
 
 
 def hoist(trees: Population, v: Variation) -> Population:
     """A subtree is replaced by one of its own subtrees."""
-    node = v.chance.among(trees.arities > 0)
-    old = subtree(trees, node)
-    inner = v.chance.among(old.positions < old.sizes[:, None] - 1)
-    return v.replace(trees, node, old, subtree(old, inner))
+    return _shrunk(trees, v, only_arguments=False)
 
 
 def delete(trees: Population, v: Variation) -> Population:
     """An operator is replaced by one of its arguments."""
-    node = v.chance.among(trees.arities > 0)
-    old = subtree(trees, node)
-    root = old.sizes[:, None] - 1
-    kept = v.chance.among((old.parents == root) & (old.positions < root))
-    return v.replace(trees, node, old, subtree(old, kept))
+    return _shrunk(trees, v, only_arguments=True)
 
 
 def insert(trees: Population, v: Variation) -> Population:
-    """An operator is put above a node. Its other argument is a leaf, or reuses a subtree."""
+    """An operator is put above a node. Its other arguments are small, or reuse a subtree."""
     grammar, chance, count = v.grammar, v.chance, len(trees)
-    node = v.node(trees)
-    old, code = subtree(trees, node), grammar.codes[chance.weighted(grammar.odds, count)]
-    unary, spread = (
-        grammar.vocabulary.arity(code) == 1,
-        chance.normal(count).exp() * chance.sign(count),
+    node, sort = v.node(trees)
+    old, code = (
+        subtree(trees, node),
+        v.operators(sort, torch.full_like(sort, grammar.sorts.deepest)),
     )
-    other = grammar.leaves(*random_leaves(v.relevance, chance, count))
-    other = other.where(chance.happens(0.7, count), subtree(trees, v.node(trees)))
-    additive, exponent = (code == ADD) | (code == SUB), code == POW
+    sorts = grammar.sorts.arguments(code, sort)
+    welcome = (sorts == sort[:, None]).double()
+    welcome[:, 0] *= FIRST_PLACE_ODDS
+    place, spread = chance.among(welcome), chance.normal(count).exp() * chance.sign(count)
+    additive, unary = (code == ADD) | (code == SUB), grammar.vocabulary.arity(code) == 1
     size = spread * v.magnitude(old).where(additive, 1.0)
-    other = v.scaled(other, size, (additive | exponent) & chance.happens(0.8, count))
-    other = other.with_nodes(other.codes * ~unary[:, None], other.constants)
-    inner, swap = (
-        v.scaled(old, spread, unary & chance.happens(0.7, count)),
-        chance.happens(0.3, count),
-    )
-    new = apply(code, other.where(swap, inner), inner.where(swap, other))
-    return v.replace(trees, node, old, new)
+
+    inner, others = v.scaled(old, spread, sort, unary & chance.happens(0.7, count)), []
+    for position in range(sorts.shape[1] - 1):
+        wanted = sorts.gather(1, (position + (place <= position).long())[:, None])[:, 0]
+        donor, found = v.node(trees, v.sorts(trees) == wanted[:, None])
+        other = v.trees(wanted.clamp(min=0), 1, "grow")
+        other = other.where(chance.happens(0.7, count) | (found != wanted), subtree(trees, donor))
+        other = v.scaled(other, size, sort, (additive | (code == POW)) & chance.happens(0.8, count))
+        others.append(other.with_nodes(other.codes * (wanted >= 0)[:, None], other.constants))
+    arguments = [
+        inner.where(place == position, before.where(place < position, after))
+        for position, (before, after) in enumerate(pairwise([others[0], *others, others[-1]]))
+    ]
+    new = apply(code, *arguments).where(welcome.any(1), old)
+    return v.replace(trees, node, sort, old, new)
 
 
 def constant(trees: Population, v: Variation) -> Population:
@@ -145,11 +170,23 @@ def loosen(trees: Population, v: Variation) -> Population:
     allowed = (MUL * grammar.has("mul"), ADD * grammar.has("add"), POW * grammar.has("pow"))
     join = table(allowed, trees.device, torch.long)[v.chance.below(3, *shape)]
     chosen = v.chance.happens(1.5 / trees.sizes[:, None], *shape)
-    chosen |= trees.positions == v.node(trees)[:, None]
+    chosen |= trees.positions == v.node(trees)[0][:, None]
     chosen &= (trees.codes != PAD) & ~trees.is_constant & (join != PAD)
+    chosen &= grammar.sorts.is_real(v.sorts(trees))
     codes = torch.stack([trees.codes, CONSTANT * chosen, join * chosen], 2)
     neutral = (chosen & (join != ADD)).double()
     return compact(trees, codes, torch.stack([trees.constants, neutral, 0 * neutral], 2))
+
+
+def blend(trees: Population, v: Variation) -> Population:
+    """Crossover of constants: each moves towards, or past, that of a program of the same shape."""
+    keys = (trees.codes * v.chance.below(2**40, trees.width)).sum(1)
+    order = keys.argsort(stable=True)
+    after, before = (order.roll(shift)[order.argsort()] for shift in (-1, 1))
+    mate = after.where(keys[after] == keys, before)
+    shared = (trees.codes == CONSTANT) & (keys[mate] == keys)[:, None]
+    share = (1.5 * v.chance.uniform(*trees.codes.shape) - 0.25) * shared
+    return trees.with_constants(trees.constants.lerp(trees.constants[mate], share.double()))
 
 
 #: Each mutation by its name in the settings, with its share of the mutated children.
@@ -162,4 +199,5 @@ MUTATIONS: dict[str, tuple[Callable[[Population, Variation], Population], float]
     "constant": (constant, 1),
     "round": (round_exponents, 0.7),
     "loosen": (loosen, 1.5),
+    "blend": (blend, 1.5),
 }

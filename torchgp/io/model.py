@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from torchgp.errors import DataError, ModelFileError, SettingsError
 from torchgp.io import model_file
 from torchgp.language.expression import Expression
-from torchgp.language.front import Member, Result
+from torchgp.language.front import Member
+from torchgp.language.operators import Operator
 
 if TYPE_CHECKING:
     import sympy
@@ -75,9 +77,7 @@ class Fitted:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the whole front to a JSON file that `load` reads."""
-        model = self._model()
-        contents = model_file.Contents(model.result, model.target, model.settings)
-        model_file.write(Path(path), contents)
+        model_file.write(Path(path), self._model())
 
     def _evaluate(self, X: NDArray[Any]) -> NDArray[np.float64]:
         values = self.expression_(X)
@@ -88,12 +88,8 @@ class Fitted:
 
 
 @dataclass(frozen=True, repr=False)
-class Model(Fitted):
+class Model(model_file.Contents, Fitted):
     """The front of a search, with one member picked."""
-
-    result: Result
-    target: str
-    settings: dict[str, Any]  # as plain data
 
     def _model(self) -> "Model":
         return self
@@ -115,14 +111,14 @@ class Model(Fitted):
         return self._evaluate(np.asarray(without_torch(X)))
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """The model in a model file or a run folder."""
+def load(path: str | os.PathLike[str], operators: Iterable[Operator] = ()) -> Model:
+    """The model in a model file or a run folder. `operators` supplies any that it only names."""
     file = Path(path)
     if os.path.isdir(file):  # noqa: PTH112 (Path.is_dir raises on a folder it may not enter)
         file /= model_file.FILE_NAME
         if not os.path.lexists(file):
             raise ModelFileError(f"{path} has no {file.name}: it is not a finished run's folder")
-    return Model(*model_file.read(file))
+    return Model(**vars(model_file.read(file, operators)))
 
 
 def without_torch(data: Any) -> Any:

@@ -1,18 +1,18 @@
 """One immutable formula."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from torchgp.errors import DataError
-from torchgp.language.arrays import Values
-from torchgp.language.nodes import Node, Variable, fold
-from torchgp.language.operators import Operator
-from torchgp.language.parsing import parse
-from torchgp.language.printing import infix
+from torchgp.language.arrays import Values, computed
+from torchgp.language.nodes import Node, Variable, fold, fold_each, split
+from torchgp.language.operators import BuiltIn, Operator
+from torchgp.language.printing import infix, quote
 
 T = TypeVar("T")
 
@@ -21,37 +21,78 @@ _CHUNK_ROWS = 16_384  # keeps the intermediate arrays in cache
 
 @dataclass(frozen=True)
 class Expression:
-    """A formula over named variables. Call it on data; `str()` parses back to an equal one."""
+    """A formula over named variables, or a team of several.
 
-    nodes: tuple[Node, ...]  # postfix
+    Call it on data; `str()` parses back to an equal one.
+    """
+
+    nodes: tuple[Node, ...]  # postfix; a team's members lie end to end
     variables: tuple[str, ...]  # every column of the data, used or not
+    #: Subroutines that are part of the formula: they count in its size, and print after "where".
+    functions: tuple[Operator, ...] = ()
 
     @classmethod
     def parse(
         cls, text: str, variables: Sequence[str] | None = None, operators: Iterable[Operator] = ()
     ) -> "Expression":
         """Reads infix text. Without `variables`, they are its names in order of appearance."""
-        return cls(*parse(text, variables, operators))
+        from torchgp.language.parsing import parse
+
+        return parse(text, variables, operators)
+
+    @cached_property
+    def members(self) -> tuple["Expression", ...]:
+        """A team's formulas. Any other formula is its own one member."""
+        trees = split(self.nodes)
+        return (self,) if len(trees) == 1 else tuple(replace(self, nodes=each) for each in trees)
 
     @property
     def size(self) -> int:
         """The number of nodes."""
-        return len(self.nodes)
+        return len(self.nodes) + sum(body.size for body in self._bodies)
 
     @property
     def depth(self) -> int:
-        """The number of nodes on the longest path from the root to a leaf."""
-        return self.fold(lambda _: 1, lambda _: 1, lambda _, *depths: 1 + max(depths))
+        """The number of nodes on the longest path from a root to a leaf."""
+        return max(
+            fold_each(self.nodes, lambda _: 1, lambda _: 1, lambda _, *d: 1 + max(d, default=0))
+        )
 
     @property
     def constants(self) -> tuple[float, ...]:
-        """The constants, from left to right."""
-        return tuple(node for node in self.nodes if isinstance(node, float))
+        """The constants, from left to right as they print."""
+        own = (node for node in self.nodes if isinstance(node, float))
+        return (*own, *(value for body in self._bodies for value in body.constants))
 
     @property
     def used_columns(self) -> tuple[int, ...]:
         """The positions of the variables that occur in the formula, in ascending order."""
         return tuple(sorted({node.index for node in self.nodes if isinstance(node, Variable)}))
+
+    @property
+    def operators(self) -> tuple[Operator, ...]:
+        """The user's operators and named constants in it, which `parse` needs to read it back."""
+        nodes = (node for each in (self, *self._bodies) for node in each.nodes)
+        used = (n for n in nodes if isinstance(n, Operator) and not isinstance(n, BuiltIn))
+        return tuple(op for op in dict.fromkeys(used) if op not in self.functions)
+
+    @property
+    def _bodies(self) -> list["Expression"]:
+        return [op.body for op in self.functions if op.body is not None]
+
+    def with_constants(self, constants: Iterable[float]) -> "Expression":
+        """The same formula with other `constants`."""
+        given, renewed = map(float, constants), dict[Node, Operator]()
+
+        def refilled(nodes: Iterable[Node], values: Iterable[float]) -> tuple[Node, ...]:
+            values = iter(values)
+            return tuple(next(values) if isinstance(n, float) else renewed.get(n, n) for n in nodes)
+
+        own = [next(given) for node in self.nodes if isinstance(node, float)]
+        for op, body in zip(self.functions, self._bodies, strict=True):
+            body = replace(body, nodes=refilled(body.nodes, given))
+            renewed[op] = replace(op, function=body.compute, body=body)
+        return Expression(refilled(self.nodes, own), self.variables, tuple(renewed.values()))
 
     def fold(
         self,
@@ -62,9 +103,35 @@ class Expression:
         """Reduces the tree from the leaves up; `operator` gets a record and its arguments."""
         return fold(self.nodes, constant, variable, operator)
 
+    def unfold(
+        self,
+        constant: Callable[[float], T],
+        variable: Callable[[int], T],
+        operator: Callable[..., T],
+    ) -> T:
+        """As `fold`, but through the bodies of operators, so `operator` meets none with one."""
+
+        def through(op: Operator, *arguments: T) -> T:
+            if op.body is None:
+                return operator(op, *arguments)
+            return op.body.fold(constant, arguments.__getitem__, through)
+
+        return self.fold(constant, variable, through)
+
+    def compute(self, *arguments: Any) -> Any:
+        """The formula of one tensor for each variable."""
+        if not arguments:
+            return float(self(np.empty((1, 0)))[0])
+        like = arguments[0]
+        return self.unfold(
+            like.new_tensor, arguments.__getitem__, lambda op, *a: op.function(*a).to(like.dtype)
+        )
+
     def format(self, digits: int | None = None) -> str:
         """Infix text, with constants exact or rounded to `digits` significant digits."""
-        return infix(self.nodes, self.variables, digits)
+        text = infix(self.nodes, self.variables, digits)
+        definitions = (definition(op, digits) for op in self.functions)
+        return text + " where " * bool(self.functions) + "; ".join(definitions)
 
     def __str__(self) -> str:
         return self.format()
@@ -73,22 +140,30 @@ class Expression:
         return f"Expression({self.format()!r})"
 
     def __call__(self, X: ArrayLike) -> NDArray[np.float64]:
-        """One float64 value for each row of `X`, (rows, variables); not finite where undefined."""
+        """One float64 value for each row of `X`, (rows, variables); not finite where undefined.
+
+        A team gives (rows, members).
+        """
         table = np.asarray(X)
         if table.ndim != 2 or table.shape[1] != len(self.variables):
             raise DataError(
                 f"expected data of shape (rows, {len(self.variables)}), got {table.shape}"
             )
-        result = np.empty(len(table))
+        result = np.empty((len(self.members), len(table)))
         with np.errstate(all="ignore"):
             for start in range(0, len(table), _CHUNK_ROWS):
-                result[start : start + _CHUNK_ROWS] = self._on(table[start : start + _CHUNK_ROWS])
-        return result
+                rows = slice(start, start + _CHUNK_ROWS)
+                for values, member in zip(result, self.members, strict=True):
+                    values[rows] = member._on(table[rows])
+        return result[0] if len(result) == 1 else result.T
 
     def _on(self, rows: NDArray[Any]) -> Values:
         columns = {i: np.array(rows[:, i], np.float64).view(Values) for i in self.used_columns}
-        return self.fold(
-            lambda value: np.array([value]).view(Values),
-            columns.__getitem__,
-            lambda op, *arguments: op.function(*arguments),
-        )
+        return self.unfold(lambda c: np.array([c]).view(Values), columns.__getitem__, computed)
+
+
+def definition(op: Operator, digits: int | None = None) -> str:
+    """The text that `Operator.parse` reads, of an operator that has a body."""
+    assert op.body is not None
+    arguments = f"({', '.join(map(quote, op.body.variables))})" if op.arity else ""
+    return f"{op.name}{arguments} = {op.body.format(digits)}"

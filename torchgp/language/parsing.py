@@ -4,22 +4,28 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 from torchgp.errors import FormulaError, unknown
+from torchgp.language.declaring import defined, limited, placeholder
+from torchgp.language.expression import Expression
 from torchgp.language.nodes import Node, Variable
 from torchgp.language.operators import OPERATORS, Operator
-from torchgp.language.printing import BINDING, POWER, POWERS, SIGN, SUM
+from torchgp.language.printing import BINDING, COMPARISON, NOT, OR, POWER, POWERS, SIGN
 
 MAX_CHARACTERS = 100_000
 MAX_NESTING = 250  # a level takes up to three of Python's 1,000 frames
+MAX_FUNCTIONS = 64
 
 _INFIX = {op.symbol: op for op in OPERATORS.values() if op.symbol and op.arity == 2}
+_SPELLINGS = {"^": "**", "[": "(", "]": ")"}
+_ALIASES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
       | (?P<name>[^\W\d]\w*)
       | (?P<quoted>"(?:[^"\\]|\\.)*"|'[^']*'|`[^`]*`)
-      | (?P<symbol>\*\*|\S)""",
+      | (?P<symbol>\*\*|[<>=]=|\S)""",
     re.VERBOSE,
 )
 
@@ -32,30 +38,95 @@ class _Token(NamedTuple):
 
 def parse(
     text: str, variables: Sequence[str] | None, operators: Iterable[Operator] = ()
-) -> tuple[tuple[Node, ...], tuple[str, ...]]:
-    """The nodes of `text`, and its variables: those given, or its names in order of appearance."""
-    if len(text) > MAX_CHARACTERS:
-        raise FormulaError(f"the formula is longer than {MAX_CHARACTERS:,} characters")
-    parser = _Parser(text, variables, OPERATORS | {op.name: op for op in operators})
-    parser.expression(SUM, 0)
-    if parser.peek().kind != "end":
-        parser.fail("an operator", parser.peek())
-    return tuple(parser.nodes), tuple(parser.columns if variables is None else variables)
+) -> Expression:
+    """Formulas that semicolons part and then, after "where", the functions that they call."""
+    parser = _Parser(text, operators)
+    functions = parser.functions()
+    formula = parser.formula(variables, team=True)
+    parser.finish("where")
+    names = tuple(formula.variables if variables is None else variables)
+    return limited(Expression(formula.nodes, names, functions))
+
+
+def parse_definition(text: str) -> Operator:
+    parser = _Parser(text, ())
+    op = parser.definition()
+    parser.finish()
+    return op
+
+
+def parse_template(
+    text: str, variables: Sequence[str], operators: Iterable[Operator]
+) -> tuple[Expression, tuple[Operator, ...]]:
+    """A formula whose unknown names are blanks, and those: operators that a search fills in."""
+    parser = _Parser(text, operators)
+    parser.blanks = {}
+    formula = parser.formula(variables, team=True)
+    parser.finish()
+    return formula, tuple(parser.blanks.values())
 
 
 class _Parser:
-    def __init__(
-        self, text: str, variables: Sequence[str] | None, operators: dict[str, Operator]
-    ) -> None:
+    def __init__(self, text: str, operators: Iterable[Operator]) -> None:
+        if len(text) > MAX_CHARACTERS:
+            raise FormulaError(f"the formula is longer than {MAX_CHARACTERS:,} characters")
         self.tokens = [
-            _Token(match.lastgroup or "", "**" if match[0] == "^" else match[0], match.start())
+            _Token(match.lastgroup or "", _SPELLINGS.get(match[0], match[0]), match.start())
             for match in _TOKEN.finditer(text)
         ] + [_Token("end", "", len(text))]
         self.next = 0
         self.nodes: list[Node] = []
-        self.operators = operators
-        self.open_ended = variables is None
+        self.operators = OPERATORS | {op.name: op for op in operators}
+        self.blanks: dict[str, Operator] | None = None
+
+    def formula(self, variables: Sequence[str] | None, team: bool = False) -> Expression:
+        self.nodes, self.open_ended = [], variables is None
         self.columns = {name: index for index, name in enumerate(variables or ())}
+        self.expression(OR, 0)
+        while team and self.accept(";"):
+            self.expression(OR, 0)
+        return Expression(tuple(self.nodes), tuple(self.columns))
+
+    def functions(self) -> tuple[Operator, ...]:
+        """Reads what follows "where" ahead of the formula, which needs it."""
+        for place, (word, name) in enumerate(pairwise(self.tokens)):
+            if word.text == "where" and name.kind == "name" and name.text not in BINDING:
+                self.next = place
+                break
+        else:
+            return ()
+        functions: list[Operator] = []
+        while self.accept(";" if functions else "where"):
+            functions.append(op := self.definition())
+            if op.name in self.operators:
+                raise FormulaError(f'"{op.name}" is defined twice')
+            if len(functions) > MAX_FUNCTIONS:
+                raise FormulaError(f"a formula may define {MAX_FUNCTIONS} functions at most")
+            self.operators[op.name] = op
+        self.finish()
+        self.next = 0
+        return tuple(functions)
+
+    def definition(self) -> Operator:
+        if (name := self.take()).kind != "name":
+            self.fail("the name of an operator", name)
+        arguments: list[str] = []
+        while self.accept("," if arguments else "("):
+            arguments.append(self.name(self.take()))
+        if arguments:
+            self.expect(")")
+        if len(set(arguments)) < len(arguments):
+            raise FormulaError(f'two arguments of "{name.text}" have one name')
+        self.expect("=")
+        return defined(name.text, self.formula(arguments))
+
+    def finish(self, *also: str) -> None:
+        if self.peek().text not in ("", *also):
+            self.fail("an operator", self.peek())
+
+    def accept(self, text: str) -> bool:
+        self.next += (found := self.peek().text == text)
+        return found
 
     def peek(self, ahead: int = 0) -> _Token:
         return self.tokens[min(self.next + ahead, len(self.tokens) - 1)]
@@ -86,6 +157,8 @@ class _Parser:
                 self.nodes[-1] = POWERS[spelt]
             else:
                 self.nodes.append(_INFIX[symbol])
+            if binding == COMPARISON == BINDING.get(self.peek().text):
+                self.fail('"and" between two comparisons', self.peek())
 
     def operand(self, nesting: int) -> None:
         token = self.take()
@@ -94,33 +167,41 @@ class _Parser:
         elif token.text in ("-", "+"):
             self.expression(SIGN, nesting)
             self.nodes += [OPERATORS["neg"]] if token.text == "-" else []
+        elif token.text == "not":
+            self.expression(NOT, nesting)
+            self.nodes.append(OPERATORS["not"])
         elif token.text == "(":
-            self.expression(SUM, nesting)
+            self.expression(OR, nesting)
             self.expect(")")
         elif token.kind == "name" and self.peek().text == "(":
             self.call(token.text, nesting)
         elif self.is_number(token):
             self.nodes.append(self.number(token))
         elif token.kind in ("name", "quoted"):
-            self.nodes.append(self.variable(token))
+            self.nodes.append(self.leaf(self.name(token)))
         else:
             self.fail('a number, a name or "("', token)
 
     def call(self, name: str, nesting: int) -> None:
-        if name not in self.operators:
+        name, count = name if name in self.operators else _ALIASES.get(name, name), 0
+        if name not in self.operators and (self.blanks is None or name in self.columns):
             raise FormulaError(unknown("operator", name, self.operators))
-        op, count = self.operators[name], 0
-        while count == 0 or self.peek().text == ",":
-            self.take()
-            self.expression(SUM, nesting)
+        while self.accept("," if count else "("):
+            self.expression(OR, nesting)
             count += 1
         self.expect(")")
+        op = self.operators.get(name) or self.blank(name, count)
         if count != op.arity:
             raise FormulaError(f'"{name}" takes {op.arity} argument(s), not {count}')
         self.nodes.append(op)
 
+    def blank(self, name: str, arity: int) -> Operator:
+        assert self.blanks is not None
+        self.blanks[name] = self.operators[name] = placeholder(name, arity)
+        return self.blanks[name]
+
     def is_number(self, token: _Token) -> bool:
-        is_pi = token.text == "pi" and (self.open_ended or "pi" not in self.columns)
+        is_pi = token.text == "pi" and "pi" not in self.columns and "pi" not in self.operators
         return token.kind == "number" or is_pi
 
     def number(self, token: _Token) -> float:
@@ -129,13 +210,22 @@ class _Parser:
             self.fail("a number that float64 can hold", token)
         return value
 
-    def variable(self, token: _Token) -> Variable:
-        name = token.text if token.kind == "name" else token.text[1:-1]
-        if token.text.startswith('"'):
-            try:
-                name = json.loads(token.text, strict=False)
-            except json.JSONDecodeError:
-                self.fail("a name whose backslashes are doubled", token)
-        if name not in self.columns and not self.open_ended:
+    def name(self, token: _Token) -> str:
+        if token.kind not in ("name", "quoted"):
+            self.fail("a name", token)
+        if not token.text.startswith('"'):
+            return token.text if token.kind == "name" else token.text[1:-1]
+        try:
+            return json.loads(token.text, strict=False)
+        except json.JSONDecodeError:
+            self.fail("a name whose backslashes are doubled", token)
+
+    def leaf(self, name: str) -> Node:
+        op = self.operators.get(name)
+        if name not in self.columns and op is not None and op.arity == 0:
+            return op
+        if name in self.columns or self.open_ended:
+            return Variable(self.columns.setdefault(name, len(self.columns)))
+        if self.blanks is None or op is not None:
             raise FormulaError(unknown("variable", name, self.columns))
-        return Variable(self.columns.setdefault(name, len(self.columns)))
+        return self.blank(name, 0)

@@ -1,132 +1,122 @@
-"""Fitness as the error in predicting a column."""
+"""Fitness as the error in predicting one column, or several."""
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.data import Data, checked_data
-from torchgp.engine.linking import link
-from torchgp.engine.trees import Trees
+from torchgp.engine.data import as_floats
+from torchgp.engine.grammar import Grammar
 from torchgp.errors import DataError
-from torchgp.problems.rounding import Rounding
+from torchgp.fitting.losses import resolve_loss
+from torchgp.language.front import Member, group_name
+from torchgp.problems.groups import GroupScorer
+from torchgp.problems.labels import encoded
+from torchgp.problems.problem import TableProblem, require_finite
+from torchgp.problems.scorer import Scorer
+from torchgp.problems.targets import TargetScorer
+from torchgp.settings import Settings
 
-_CHUNK_ROWS = 1 << 18
-_INSPECTED_ROWS = 4096
-#: Float32 serves columns of these sizes, whose spread is at least this share of their size.
-_SINGLE_SIZES, _SINGLE_SPREAD = (1e-4, 1e5), 1e-3
 _LARGEST_TARGET = 1e150  # its square must fit in float64
 
 
-class Regression:
-    """Predict `y` (rows,) from `X` (rows, variables), with the least mean squared error.
+class Regression(TableProblem):
+    """Predict `y` (rows,) from `X` (rows, variables). A `y` of several columns makes a team.
 
-    A row with a weight of zero is dropped. Arrays and tensors are used without a copy.
+    A row with a weight of zero is dropped. `sigma` is the standard error of each row's target.
+    With `groups`, a label for each row, each group gets its own constants. `target` is the name of
+    `y`, or of each of its columns. Arrays and tensors are used without a copy.
     """
 
     def __init__(
-        self, X: Any, y: Any, weights: Any = None, variables: Sequence[str] | None = None
+        self,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        variables: Sequence[str] | None = None,
+        *,
+        sigma: Any = None,
+        groups: Any = None,
+        target: str | Sequence[str] | None = None,
     ) -> None:
         if y is None:
             raise DataError("a regression needs a target y")
-        data = checked_data(X, y, weights)
-        self.X, self.y, self.weights = data.X, data.target, data.weights
-        if variables is None and all(isinstance(name, str) for name in getattr(X, "columns", [0])):
-            variables = list(X.columns)
-        count = self.X.shape[1]
-        self.variables = tuple([f"x{i}" for i in range(count)] if variables is None else variables)
-        if count == 0:
-            raise DataError("X has no columns")
-        if len(set(self.variables)) != count or len(self.variables) != count:
-            raise DataError(f"variables must be {count} different names, one for each column of X")
-        _require_finite(self.X, self.variables)
-        _require_finite(self.y[:, None], ["y"])
-        if (
-            not 1 / _LARGEST_TARGET
-            < (max(abs(float(end)) for end in self.y.aminmax()) or 1)
-            < _LARGEST_TARGET
-        ):
-            raise DataError("the squares of y are beyond float64; give it in other units")
+        values = as_floats(y, "y")
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        if values.ndim not in (1, 2) or values.shape[1:] == (0,):
+            raise DataError(f"y must be (rows,) or (rows, targets), not {tuple(values.shape)}")
+        self.outputs = _names(y, values, target)
+        #: The factor from a weight to an inverse variance, where `sigma` is known.
+        self.precision: float | None = None
+        if sigma is not None:
+            weights = _inverse_variances(sigma, weights, len(values))
+            self.precision = float(weights.mean())
+        #: The groups' labels. A row's group is its place among them, in a second column of `y`.
+        self.groups: tuple[str, ...] = ()
+        if groups is not None and len(self.outputs) > 1:
+            raise DataError("constants for each group need one target, not several")
+        self._take(X, values, weights, variables)
+        columns = self.y.view(len(self), -1) if self.y.ndim == 1 else self.y
+        require_finite(columns, self.outputs)
+        for size in torch.maximum(columns.amax(0), -columns.amin(0)).tolist():
+            if not 1 / _LARGEST_TARGET < (size or 1) < _LARGEST_TARGET:
+                raise DataError("the squares of y are beyond float64; give it in other units")
+        if groups is not None:
+            labels, places = encoded(groups, "groups", len(values), self.kept)
+            self.groups = tuple(map(group_name, labels))
+            self.y = torch.column_stack([self.y.double(), places.to(self.y.device)])
 
-    def __len__(self) -> int:
-        return len(self.y)
+    def subset(self, rows: Tensor) -> "Regression":
+        part = super().subset(rows)
+        if self.precision is not None and self.weights is not None:
+            part.precision = self.precision * float(self.weights[rows].mean())
+        return part
 
-    def data(self, device: torch.device) -> Data:
-        """All the rows, in float64."""
-        return Data(self.X, self.y, self.weights, dtype=torch.float64, device=device)
+    def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
+        target = self.y[:, 0] if self.groups else self.y
+        loss = resolve_loss(settings.loss, target, settings.huber_delta, settings.quantile)
+        table = self.data(grammar.device, loss)
+        if self.precision is not None and table.weights is not None and loss.degree != 2:
+            weights = table.weights ** (loss.degree / 2)  # the loss of an error over its sigma
+            table = table.changed(weights=weights / weights.mean())
+        variances = None if self.precision is None else (self.weights, self.precision)
+        if self.groups:
+            return GroupScorer(table, grammar, backend, variances, self.groups)
+        return TargetScorer(table, grammar, backend, variances)
 
-    def _average(self, centre: float, power: int) -> float:
-        total = 0.0
-        for rows in self.data(self.X.device).pieces():
-            terms = (rows.target.double() - centre) ** power
-            total += float((terms if rows.weights is None else terms * rows.weights).sum())
-        return total / len(self)
-
-    @cached_property
-    def positive_columns(self) -> frozenset[int]:
-        return frozenset((self.X.amin(0) >= 0).nonzero()[:, 0].tolist())
-
-    @cached_property
-    def mean(self) -> float:
-        first = float(self.y[0])  # measured from one value, a constant target's mean is exact
-        return first + self._average(first, 1)
-
-    @cached_property
-    def variance(self) -> float:
-        return self._average(self.mean, 2)
-
-    def r2(self, loss: float) -> float:
-        return 1 - loss / self.variance if self.variance else float(loss == 0)
-
-    @cached_property
-    def suits_float32(self) -> bool:
-        stride = max(len(self) // _INSPECTED_ROWS, 1)
-        columns = torch.column_stack([self.X[::stride].double(), self.y[::stride].double()])
-        size, spread = columns.abs().amax(0), columns.amax(0) - columns.amin(0)
-        held = (size > _SINGLE_SIZES[0]) & (size < _SINGLE_SIZES[1])
-        return bool((held & (spread > _SINGLE_SPREAD * size) | (spread == 0)).all())
-
-    @cached_property
-    def _rounding(self) -> Rounding:
-        return Rounding.of(self.y)
-
-    def _target_error(self, y: Tensor) -> Tensor:
-        # A small target can be the difference of terms of ordinary size, and have their error.
-        ordinary = float(self.y[:: max(len(self) // _INSPECTED_ROWS, 1)].abs().median())
-        ordinary = ordinary or math.sqrt(self.variance) or 1e-100
-        return self._rounding.error(y.double()) + self._rounding.relative * ordinary
-
-    @cached_property
-    def least_loss(self) -> float:
-        """Below this, losses differ by the target's rounding alone."""
-        y = self.y[:: max(len(self) // _INSPECTED_ROWS, 1)]
-        return max(float(self._target_error(y).square().mean()), 1e-300)
-
-    def tolerance(self, program: Trees, data: Data, backend: Backend) -> Tensor:
-        """(rows,): the residuals that the rounding of `data` explains, for one program."""
-        linked, X = link(program), data.X.to(data.device, torch.float64)
-        values = backend.values(linked, Data(X))[0]
-        total = self._target_error(data.target.to(data.device))
-        for column in program.expressions()[0].used_columns:
-            nudged = X.clone()
-            nudged[:, column] += Rounding.of(self.X[:, column]).error(X[:, column])
-            change = backend.values(linked, Data(nudged))[0] - values
-            total += change.abs().nan_to_num(0.0, 0.0)
-        return total
+    def predictions(self, member: Member) -> Tensor:
+        if member.groups is None:
+            return super().predictions(member)
+        unseen = [math.nan] * (len(member.expression.variables) - len(self.variables))
+        constants = np.array([member.groups.get(name, unseen) for name in self.groups])
+        own = constants[self.y[:, 1].long().numpy(force=True)]
+        return torch.from_numpy(member.expression(np.hstack([self.X.numpy(force=True), own])))[None]
 
 
-def _require_finite(table: Tensor, names: Sequence[str]) -> None:
-    if table.sum().isfinite():
-        return
-    for start in range(0, len(table), _CHUNK_ROWS):
-        bad = (~table[start : start + _CHUNK_ROWS].isfinite()).nonzero()
-        if len(bad):
-            row, column = start + int(bad[0, 0]), int(bad[0, 1])
-            raise DataError(
-                f'"{names[column]}" is {float(table[row, column])} in row {row}; '
-                "drop or fill the rows with NaN or infinity"
-            )
+def _names(y: Any, values: Tensor, target: str | Sequence[str] | None) -> tuple[str, ...]:
+    count = 1 if values.ndim == 1 else values.shape[1]
+    if target is None:
+        own = list(getattr(y, "columns", [getattr(y, "name", None)]))
+        named = len(own) == count and all(isinstance(name, str) for name in own)
+        target = own if named else ["y"] if count == 1 else [f"y{i}" for i in range(count)]
+    names = (target,) if isinstance(target, str) else tuple(target)
+    if len(set(names)) != count or len(names) != count:
+        raise DataError(f"target must be {count} different name(s), one for each column of y")
+    return names
+
+
+def _inverse_variances(sigma: Any, weights: Any, rows: int) -> Tensor:
+    if weights is not None:
+        raise DataError("give weights or sigma, not both: a sigma is a weight of 1/sigma**2")
+    errors = as_floats(sigma, "sigma").double().flatten()
+    if len(errors) != rows:
+        raise DataError(f"sigma must have one value for each of the {rows} rows, not {len(errors)}")
+    usable = (errors > 1 / _LARGEST_TARGET) & (errors < _LARGEST_TARGET)
+    if not usable.all():
+        row = int((~usable).nonzero()[0])
+        raise DataError(f"sigma must be above zero and finite, but is {errors[row]:g} in row {row}")
+    return errors**-2

@@ -25,7 +25,8 @@ class Rows:
         if table.weights is not None:
             own = table.weights[index].to(table.device)
             weights = own if weights is None else own * weights
-        return Data(X, y, None if weights is None else weights / weights.mean(), dtype=dtype)
+        weights = None if weights is None else weights / weights.mean()
+        return Data(X, y, weights, dtype=dtype, loss=table.loss)
 
 
 def spread(total: int, count: int, rng: Generator) -> Rows:

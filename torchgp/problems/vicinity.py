@@ -1,14 +1,15 @@
 """Points between the rows and a little beyond them, where a formula should not blow up."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Generator, Tensor
 
-from torchgp.engine.backend import Backend
 from torchgp.engine.data import Data
-from torchgp.engine.linking import link
-from torchgp.engine.trees import Trees
+from torchgp.engine.population import Population
+
+Outputs = Callable[[Population, Data], Tensor]  # gives (programs, outputs, rows)
 
 POINTS = 2048
 NEIGHBOURS = 12  # a point lies on the line from a row to the nearest of this many others
@@ -21,11 +22,14 @@ TWINS, TWIN_STEP, JUMP = 16, 1e-7, 1e-4
 @dataclass(frozen=True)
 class Vicinity:
     points: Data
-    low: Tensor  # the target's range
+    low: Tensor  # (outputs,): the target's range
     high: Tensor
+    outputs: Outputs
 
     @classmethod
-    def of(cls, data: Data, rng: Generator) -> "Vicinity":
+    def of(
+        cls, data: Data, bottom: Tensor, top: Tensor, outputs: Outputs, rng: Generator
+    ) -> "Vicinity":
         X, device = data.X, data.device
         low, high = X.amin(0), X.amax(0)
         rows = torch.randint(len(X), (POINTS, 1 + NEIGHBOURS), generator=rng, device=device)
@@ -40,22 +44,20 @@ class Vicinity:
         above = margin.minimum(-high / 3).where(high <= 0, margin)
         points = points.clamp(low - below, high + above)
         twins = points[:TWINS].lerp(points[TWINS : 2 * TWINS], TWIN_STEP)
-        bottom, top = data.target.min(), data.target.max()
-        return cls(Data(torch.cat([twins, points])), bottom, top)
+        return cls(Data(torch.cat([twins, points])), bottom, top, outputs)
 
     def first(self, count: int) -> "Vicinity":
-        return Vicinity(self.points[:count], self.low, self.high)
+        return replace(self, points=self.points[:count])
 
-    def faults(self, programs: Trees, backend: Backend) -> tuple[Tensor, Tensor]:
+    def faults(self, programs: Population) -> tuple[Tensor, Tensor]:
         """Whether each program is wild, and whether it is erratic; both are (programs,).
 
         A wild one is undefined at some point, or far outside the target's range. An erratic one
         jumps over tiny steps everywhere, as a sine of a huge angle does.
         """
-        values, span = backend.values(link(programs), self.points), self.high - self.low
-        tame = (values.amin(1) >= self.low - REACH * span) & (
-            values.amax(1) <= self.high + REACH * span
-        )
-        steps = (values[:, :TWINS] - values[:, TWINS : 2 * TWINS]).abs()
-        jumps = steps > JUMP * span.maximum(values[:, :TWINS].abs())
-        return ~tame, jumps.sum(1) > TWINS // 2
+        values, span = self.outputs(programs, self.points), self.high - self.low
+        tame = values.amin(2) >= self.low - REACH * span
+        tame &= values.amax(2) <= self.high + REACH * span
+        steps = (values[..., :TWINS] - values[..., TWINS : 2 * TWINS]).abs()
+        jumps = steps > JUMP * span[:, None].maximum(values[..., :TWINS].abs())
+        return ~tame.all(1), (jumps.sum(2) > TWINS // 2).any(1)

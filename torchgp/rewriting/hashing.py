@@ -15,16 +15,17 @@ def _mix(keys: Tensor) -> Tensor:
     return (keys ^ (keys >> 29)) * _MULTIPLIER
 
 
-def hashes(trees: Trees) -> Tensor:
-    """(programs,) int64.
+def hashes(trees: Trees, several: bool = False, exact: bool = False) -> Tensor:
+    """(programs,) int64. With `several` trees in a row, their order counts.
 
     Weights do not count, since they are solved for. Another tuned constant counts by its sign and
-    its nearest power of two, so a known structure is new again from a different start.
+    its nearest power of two, so a known structure is new again from a different start. If
+    `exact`, as suits constants that nothing refines, every constant counts in full.
     """
     chain, codes = chains(trees), trees.codes
     rough = (trees.constants.view(torch.long) + (1 << 51)) >> 52
     detail = rough * ((codes == CONSTANT) & ~terms_and_weights(trees)[1])
-    detail = detail.where(codes != FIXED, trees.constants.view(torch.long))
+    detail = trees.constants.view(torch.long).where((codes == FIXED) | exact, detail)
     is_link = chain.is_sum | chain.is_product
     own = _mix((codes * ~is_link + chain.is_sum) ^ (detail << 20) ^ (detail >> 20))
     counted = (codes != PAD) & ~chain.inside
@@ -32,6 +33,8 @@ def hashes(trees: Trees) -> Tensor:
     in_chain = is_link.gather(1, trees.parents)
     side = chain.inverted.where(in_chain, chain.is_last)
     placed = _mix(3 * contents + contents.gather(1, chain.heads) + side)
+    if several:
+        placed = _mix(placed + trees.parts)
     return (placed * counted).sum(1)
 
 

@@ -26,10 +26,16 @@ def simplify(trees: T, grammar: Grammar, backend: Backend, weigh: bool = False) 
     With `weigh`, each term that has no weight gets one, in the trees that have room for them.
     """
     trees = _shorten(trees, grammar, backend)
-    if not (weigh and grammar.has("mul")):
+    return weighted(trees, grammar) if weigh else merge_constants(trees, grammar)
+
+
+def weighted(trees: T, grammar: Grammar) -> T:
+    if not grammar.has("mul"):
         return merge_constants(trees, grammar)
     bare = terms_and_weights(trees)[2]
     room = (trees.sizes + 2 * bare.sum(1) <= grammar.max_size)[:, None]
+    if len(grammar.sorts.types) > 1:
+        bare &= grammar.sorts.is_real(grammar.sorts.of(trees))
     room &= trees.depths.amax(1, keepdim=True) < grammar.max_depth
     return merge_constants(trees, grammar, bare & room)
 
@@ -63,17 +69,27 @@ def _shorten(trees: T, grammar: Grammar, backend: Backend) -> T:
             pair &= ~pair.roll(1, 1) & ~dropped & ~dropped.roll(-1, 1)
             dropped = dropped | pair | pair.roll(1, 1)
 
-    foldable = (trees.contained(trees.is_variable) == 0) & (trees.arities > 0) | vanishes
+    varies = trees.is_variable
+    for op in grammar.operators if grammar.vocabulary.defined else ():
+        if op.arity == 0 or op.opaque or any(op == part.call for part in grammar.anatomy.parts):
+            varies = varies | (trees.codes == grammar.vocabulary.code(op))
+    foldable = (trees.contained(varies) == 0) & (trees.arities > 0) | vanishes
+    if len(grammar.sorts.types) > 1:  # constants are real
+        foldable &= grammar.sorts.is_real(grammar.sorts.of(trees))
     lengths, node = ((positions + 1 - trees.starts) * foldable).max(1)
     folded = subtree(trees, node)
-    row = constants.new_ones(1, len(trees.vocabulary.variables))
+    row = constants.new_ones(1, trees.vocabulary.columns)
     value = backend.values(link(folded), Data(row))
-    found = (lengths[:, None] > 0) & value.isfinite()
+    found = (lengths[:, None] > 0) & _expressible(value, grammar)
     top = found & (positions == node[:, None])
     within = found & (positions > (node - lengths)[:, None]) & (positions < node[:, None])
     kind = torch.where((folded.codes == CONSTANT).any(1, keepdim=True), CONSTANT, FIXED)
     codes = codes.masked_fill(dropped | within, PAD).where(~top, kind)
     return compact(trees, codes, constants.where(~top, value))
+
+
+def _expressible(values: Tensor, grammar: Grammar) -> Tensor:
+    return values.frac() == 0 if grammar.keeps_whole else values.isfinite()
 
 
 def merge_constants(trees: T, grammar: Grammar, weighted: Tensor | None = None) -> T:
@@ -108,7 +124,7 @@ def merge_constants(trees: T, grammar: Grammar, weighted: Tensor | None = None) 
     total = (sums[0] + sums[1]).where(chain.is_sum, products[0] * products[1])
     kind = over_chain(codes, loose, FIXED + 1, "amin")  # tuned if any of them is
     kind = kind if weighted is None else kind.masked_fill(weighted, CONSTANT)
-    merges = (kind <= FIXED) & total.isfinite() & (chain.is_sum | (total != 0))
+    merges = (kind <= FIXED) & _expressible(total, grammar) & (chain.is_sum | (total != 0))
     home = over_chain(places, stuck, -1, "amax")
 
     moved = merges.gather(1, chain.heads)

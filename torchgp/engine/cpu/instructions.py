@@ -16,13 +16,18 @@ from numba.extending import intrinsic
 from torchgp.engine.codes import CODE, CONSTANT, FIRST_DEFINED, FIXED, PAD
 from torchgp.engine.cpu.lanes import VECTOR_BYTES
 from torchgp.engine.cpu.maths import Maths
-from torchgp.engine.elementary import adjoints
-from torchgp.language.operators import OPERATORS, Operator
+from torchgp.engine.elementary import adjoints, value
+from torchgp.engine.primitives import PRIMITIVES
+from torchgp.language.losses import LOGISTIC, LOSSES, SQUARED, Loss
+from torchgp.language.operators import Operator
 
 # An operator's value has its code, and the adjoint of its argument i has code + (1 + i) * ADJOINT.
 # Leaves need no instructions, so their codes are free for these.
 COPY, RESIDUAL, ZERO = PAD, CONSTANT, FIXED
 ADJOINT = FIRST_DEFINED
+#: The first of three instructions for each loss but the squared one, which needs only RESIDUAL.
+LOSS_CODES = {SQUARED.value: 0}
+TERM, ROOT_WEIGHT, WEIGHTED_RESIDUAL = range(3)
 
 
 def _adjoint(op: Operator, argument: int) -> Callable[..., Maths]:
@@ -30,7 +35,16 @@ def _adjoint(op: Operator, argument: int) -> Callable[..., Maths]:
 
 
 def _value(op: Operator) -> Callable[..., Maths]:
-    return lambda a, b, *_: op.function(*(a, b)[: op.arity])
+    return lambda a, b, *_: value(op, a, b)
+
+
+def _of_loss(loss: Loss) -> dict[int, Callable[..., Maths]]:
+    """The operands are the target, the prediction, the root of the weight and the parameter."""
+    return {
+        TERM: lambda y, p, root, k: loss.value(p, y, k) * root,
+        ROOT_WEIGHT: lambda y, p, root, k: loss.square(p, y, k)[1].sqrt() * root,
+        WEIGHTED_RESIDUAL: lambda y, p, root, k: loss.square(p, y, k)[0] * root,
+    }
 
 
 _INSTRUCTIONS: dict[int, Callable[..., Maths]] = {
@@ -39,11 +53,15 @@ _INSTRUCTIONS: dict[int, Callable[..., Maths]] = {
     ZERO: lambda a, *_: a.like(0.0),
 }
 ARITY = np.zeros(FIRST_DEFINED, np.int64)
-for _name, _op in OPERATORS.items():
+for _name, _op in PRIMITIVES.items():
     ARITY[CODE[_name]] = _op.arity
     _INSTRUCTIONS[CODE[_name]] = _value(_op)
     for _argument in range(_op.arity):
         _INSTRUCTIONS[CODE[_name] + (1 + _argument) * ADJOINT] = _adjoint(_op, _argument)
+for _loss in (*LOSSES.values(), LOGISTIC):
+    if _loss is not SQUARED:
+        LOSS_CODES[_loss.value] = _first = 3 * (ADJOINT + len(LOSS_CODES))
+        _INSTRUCTIONS |= {_first + step: compute for step, compute in _of_loss(_loss).items()}
 
 
 def _vector_type(context: Any, array: types.Array) -> ir.VectorType:

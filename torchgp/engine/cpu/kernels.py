@@ -10,6 +10,9 @@ from torchgp.engine.cpu.instructions import (
     ARITY,
     COPY,
     RESIDUAL,
+    ROOT_WEIGHT,
+    TERM,
+    WEIGHTED_RESIDUAL,
     ZERO,
     dots,
     execute,
@@ -70,6 +73,9 @@ def _run(like: Floats, plan: Integers, first: int, last: int, offset: int, vecto
 def _add_products(like: Floats, tiles: Integers, last: int, vectors: int, gram: Floats) -> None:
     """Adds the inner products of tiles 0 to `last`, except the first's with itself."""
     for i in range(1, last + 1):
+        if gram.shape[1] == 1:
+            gram[i, 0] += dots(like, vectors, tiles[i], (tiles[0],))[0]
+            continue
         for j in range(0, i + 1, 4):
             others = tiles[j], tiles[min(j + 1, i)], tiles[min(j + 2, i)], tiles[min(j + 3, i)]
             products = dots(like, vectors, tiles[i], others)
@@ -86,8 +92,10 @@ def interpret(
     parameters: Floats,  # (programs, parameters)
     columns: Floats,  # (variables + 2, rows)
     ceiling: Floats,  # (programs,)
-    gram: Floats,  # (programs, 1 + parameters, 1 + parameters), added to; or empty
+    gram: Floats,  # (programs, 1 + parameters, 1 + parameters or 1), added to; or empty
     jacobian: Floats,  # (programs, 1 + parameters, rows), written; or empty
+    loss: int,  # its first instruction, or 0 for the squared loss
+    loss_parameter: float,
     first: int,
     last: int,
 ) -> None:
@@ -97,16 +105,21 @@ def interpret(
     tile = TAPE_TILE if size > 1 else VALUE_TILE
     summing = len(gram) > 0
 
-    memory = np.empty((2 * width + size + 2) * tile // columns.itemsize, columns.dtype)
+    memory = np.empty((2 * width + size + 4) * tile // columns.itemsize, columns.dtype)
     scratch = np.int64(memory.ctypes.data) + VECTOR_BYTES & -VECTOR_BYTES
-    pool = np.empty((width + 1, lanes), columns.dtype)  # each constant, once in every lane
-    pool[width] = 1
+    pool = np.empty((width + 2, lanes), columns.dtype)  # each constant, once in every lane
+    pool[width], pool[width + 1] = 1, loss_parameter
     literals, inputs = np.int64(pool.ctypes.data), np.int64(columns.ctypes.data)
     target = (inputs + (len(columns) - 2) * row_bytes, VECTOR_BYTES, -1)
     weight = (target[ADDRESS] + row_bytes, VECTOR_BYTES, -1)
-    seed = weight if summing else (literals + width * VECTOR_BYTES, 0, 0)
+    one, setting = (
+        (literals + width * VECTOR_BYTES, 0, 0),
+        (literals + (width + 1) * VECTOR_BYTES, 0, 0),
+    )
+    terms, seed = scratch, _tile(scratch + tile) if loss else weight if summing else one
+    scratch += 2 * tile
 
-    plan = np.empty((3 * width + size + 2, WORDS), np.int64)
+    plan = np.empty((3 * width + size + 4, WORDS), np.int64)
     values, adjoints = np.empty((width, 3), np.int64), np.empty((width, 3), np.int64)
     stack, lefts = np.empty(width, np.int64), np.empty(width, np.int64)
     tuned = np.empty(width, np.bool_)  # whether a node's subtree holds a parameter
@@ -145,11 +158,17 @@ def interpret(
                 _put(values, node, _tile(out))
             stack[height] = node
             height += 1
-        if summing:
-            count = _emit(plan, count, RESIDUAL, outputs[0], target + _get(values, root) + weight)
+        fit = target + _get(values, root)
+        if loss:
+            count = _emit(plan, count, loss + TERM, terms, fit + weight + setting)
+        elif summing:
+            count = _emit(plan, count, RESIDUAL, outputs[0], fit + weight + setting)
         else:
             count = _emit(plan, count, COPY, outputs[0], _get(values, root))
         forward = count
+        if loss and used:
+            count = _emit(plan, count, loss + ROOT_WEIGHT, seed[ADDRESS], fit + weight + setting)
+            count = _emit(plan, count, loss + WEIGHTED_RESIDUAL, outputs[0], fit + seed + setting)
 
         for slot in range(size):
             written[slot] = False
@@ -188,7 +207,8 @@ def interpret(
             vectors = min(tile, row_bytes - offset) // VECTOR_BYTES
             _run(columns, plan, 0, forward, offset, vectors)
             if summing:
-                gram[p, 0, 0] += dots(columns, vectors, outputs[0], (outputs[0],))[0]
+                pair = (terms, weight[ADDRESS] + offset) if loss else (outputs[0], outputs[0])
+                gram[p, 0, 0] += dots(columns, vectors, pair[0], (pair[1],))[0]
                 if not gram[p, 0, 0] <= ceiling[p]:
                     gram[p, 0, 0] = np.inf
                     break
@@ -200,7 +220,7 @@ def interpret(
                 out = np.int64(jacobian.ctypes.data) + (p * size + slot) * row_bytes + offset
                 _emit(plan, count, COPY, out, _tile(outputs[slot]))
                 _run(columns, plan, count, count + 1, offset, vectors)
-        for i in range(1, used + 1 if summing else 0):
+        for i in range(1, min(used + 1, gram.shape[2]) if summing else 0):
             for j in range(i):
                 gram[p, j, i] = gram[p, i, j]
     # These are reached by address alone, and Numba frees an array after its last mention.

@@ -72,6 +72,7 @@ class Lanes(_Vector, Elementary):
     __mul__, __rmul__ = _arithmetic("fmul"), _arithmetic("fmul", True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", True)
     __lt__, __gt__ = _comparison("<"), _comparison(">")
+    __le__, __ge__ = _comparison("<="), _comparison(">=")
     __eq__, __ne__ = _comparison("=="), _comparison("!=")
 
     @property

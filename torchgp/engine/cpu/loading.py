@@ -14,34 +14,53 @@ from types import ModuleType
 import numba
 from numba import float32, float64, int64
 
-from torchgp.engine import codes, elementary
+from torchgp.engine import codes, elementary, primitives
 from torchgp.engine.generated import import_source
-from torchgp.language import operators
+from torchgp.language import losses, operators
 
 _HERE = Path(__file__).parent
 _SHAPERS = (
     *(_HERE / f"{name}.py" for name in ("instructions", "maths", "lanes")),
-    *(Path(str(module.__file__)) for module in (codes, elementary, operators)),
+    *(Path(str(each.__file__)) for each in (codes, elementary, primitives, losses, operators)),
 )
 _LOCK = threading.Lock()
+_INTEGERS, _DOUBLES, _CUBE = int64[:, ::1], float64[:, ::1], float64[:, :, ::1]
 
 
 def kernels() -> ModuleType:
     with _LOCK:
-        return _load()
+        return _kernels()
+
+
+def expander() -> ModuleType:
+    with _LOCK:
+        return _expander()
 
 
 @cache
-def _load() -> ModuleType:
-    salt = f"{numba.__version__}{sys.version}".encode() + b"".join(map(Path.read_bytes, _SHAPERS))
-    module = import_source((_HERE / "kernels.py").read_bytes(), salt)
-    if not any(Path(module.solve.stats.cache_path).glob(f"{module.__name__}.solve*.nbi")):
-        logging.getLogger("torchgp").info("Compiling the CPU kernels, once for this machine...")
-    integers, doubles, cube = int64[:, ::1], float64[:, ::1], float64[:, :, ::1]
+def _kernels() -> ModuleType:
+    module = _imported("kernels", "solve", "the CPU kernels")
     for real in (float32, float64):
-        program = (integers, doubles, integers, doubles)
-        outputs = (float64[::1], cube, real[:, :, ::1])
-        module.interpret.compile((*program, real[:, ::1], *outputs, int64, int64))
-    module.solve.compile((cube, doubles, doubles))
+        program = (_INTEGERS, _DOUBLES, _INTEGERS, _DOUBLES)
+        outputs = (float64[::1], _CUBE, real[:, :, ::1])
+        module.interpret.compile((*program, real[:, ::1], *outputs, int64, float64, int64, int64))
+    module.solve.compile((_CUBE, _DOUBLES, _DOUBLES))
     module.interpret.disable_compile()
+    return module
+
+
+@cache
+def _expander() -> ModuleType:
+    module, vector = _imported("expander", "expand", "the link step"), int64[::1]
+    module.expand.compile((_INTEGERS, vector, _INTEGERS, vector, vector, _INTEGERS, int64, int64))
+    module.expand.disable_compile()
+    return module
+
+
+def _imported(file: str, kernel: str, words: str) -> ModuleType:
+    salt = f"{numba.__version__}{sys.version}".encode() + b"".join(map(Path.read_bytes, _SHAPERS))
+    module = import_source((_HERE / f"{file}.py").read_bytes(), salt)
+    cached = Path(getattr(module, kernel).stats.cache_path)
+    if not any(cached.glob(f"{module.__name__}.{kernel}*.nbi")):
+        logging.getLogger("torchgp").info("Compiling %s, once for this machine...", words)
     return module

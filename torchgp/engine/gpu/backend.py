@@ -14,6 +14,7 @@ from torchgp.engine.gpu import kernels
 from torchgp.engine.gpu.lowering import STACK_WIDTH, Lowered, lower
 from torchgp.engine.linking import Linked
 from torchgp.engine.piecewise import PiecewiseBackend
+from torchgp.language.losses import SQUARED
 
 #: One warp a block, so that a branch on an instruction is the same for all of its threads.
 #: Without a stated limit on registers, some assemblers spill to save a few.
@@ -54,7 +55,7 @@ class TritonBackend(PiecewiseBackend):
         return jacobian
 
     def add_gram(self, programs: Linked, block: Block, ceiling: Tensor, gram: Tensor) -> None:
-        if not self._fits_stack(programs) or len(gram) == 0:
+        if block.loss is not SQUARED or not self._fits_stack(programs) or len(gram) == 0:
             return super().add_gram(programs, block, ceiling, gram)
         sums = gram.new_empty(len(gram), self._slices(len(gram), block.columns.shape[1]))
         self._on_stack(programs, block.columns, sums, sums.shape[1], sums=True)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from torchgp.engine.codes import CODE
-from torchgp.engine.elementary import Elementary, adjoints
-from torchgp.language.operators import OPERATORS, Operator
+from torchgp.engine.elementary import Elementary, adjoints, value
+from torchgp.engine.primitives import PRIMITIVES
+from torchgp.language.operators import Operator
 
 _INDENT = "    "
 
@@ -52,7 +53,7 @@ class Block(Elementary):
     __mul__, __rmul__ = _infix("*"), _infix("*", True)
     __truediv__, __rtruediv__ = _infix("/"), _infix("/", True)
     __lt__, __gt__, __eq__, __ne__ = _infix("<"), _infix(">"), _infix("=="), _infix("!=")
-    __and__, __or__ = _infix("&"), _infix("|")
+    __le__, __ge__, __and__, __or__ = _infix("<="), _infix(">="), _infix("&"), _infix("|")
     abs, floor, fma, erf = _native("abs"), _native("floor"), _native("fma"), _native("erf")
     exp, log, sin, cos = _native("exp"), _native("log"), _native("sin"), _native("cos")
 
@@ -80,11 +81,11 @@ def operators_source() -> str:
     """A module with `value` and `adjoints`, which branch on an operator's code, for both widths."""
     parts = ["import triton\nimport triton.language as tl"]
     for name, arguments, results, compute in (
-        ("value", "a, b", "first", lambda op, a, b, *_: [op.function(*(a, b)[: op.arity])]),
+        ("value", "a, b", "first", lambda op, a, b, *_: [value(op, a, b)]),
         ("adjoints", "a, b, v, above", "first, second", adjoints),
     ):
         lines: list[str] = []
-        single, double = (_branches(list(OPERATORS.values()), compute, lines, w) for w in (32, 64))
+        single, double = (_branches(list(PRIMITIVES.values()), compute, lines, w) for w in (32, 64))
         body = [
             *(f"{each} = tl.zeros(a.shape, a.dtype)" for each in results.split(", ")),
             *_either("a.dtype == tl.float32", single, double),
@@ -104,7 +105,7 @@ def _branches(
         return lines[start:] + [
             f"{n} = {r.name}" for n, r in zip(("first", "second"), results, strict=False)
         ]
-    split = CODE["pow"] - CODE["add"] if len(ops) == len(OPERATORS) else len(ops) // 2
+    split = CODE["pow"] - CODE["add"] if len(ops) == len(PRIMITIVES) else len(ops) // 2
     low, high = (_branches(part, compute, lines, width) for part in (ops[:split], ops[split:]))
     return _either(f"code < {CODE[ops[split].name]}", low, high)
 

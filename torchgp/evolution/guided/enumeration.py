@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice, product
 
 import torch
 
 from torchgp.engine.codes import FIXED
 from torchgp.engine.editing import substitute
-from torchgp.engine.grammar import Grammar
+from torchgp.engine.grammar import HOLES, Grammar
 from torchgp.engine.population import Population
 from torchgp.evolution.guided.library import irreducible
 from torchgp.evolution.guided.products import power_product
@@ -19,7 +20,25 @@ _HIGHEST_POWER = 4
 
 def functions(grammar: Grammar) -> list[Operator]:
     """The unary operators that are more than a change of sign."""
-    return [op for op in grammar.operators if op.arity == 1 and op.name != "neg"]
+    subroutines = [part.call for part in grammar.anatomy.parts]
+    return [
+        op
+        for op in grammar.operators
+        if op.arity == 1 and op.is_real and op.name != "neg" and op not in subroutines
+    ]
+
+
+def joins(grammar: Grammar) -> list[Operator]:
+    """The real operators of several arguments, but for arithmetic."""
+    known = (
+        *map(grammar.by_name.get, ("add", "sub", "mul", "div")),
+        *(p.call for p in grammar.anatomy.parts),
+    )
+    return [
+        op
+        for op in grammar.operators
+        if 2 <= op.arity <= len(HOLES) and op.is_real and op not in known
+    ]
 
 
 @lru_cache(maxsize=32)
@@ -44,7 +63,21 @@ def small_expressions(
     )
     atoms = Population.stack([shapes, squares, _cheapest(grammar, inverse, count // 8, binomials)])
     mixed = _cheapest(grammar, ["a*b"], count // 2, monomials, atoms[atoms.sizes <= 5])
+    others = [
+        f"{op.name}({', '.join(HOLES[: op.arity])})"
+        for op in joins(grammar)
+        if op.body or op.opaque
+    ]
+    for text in others:  # a user's operators, on every choice of variables
+        atoms = Population.stack([atoms, _on_variables(grammar, text, variables, count // 4)])
     return Population.stack([monomials, atoms, mixed]), Population.stack([shapes, binomials])
+
+
+def _on_variables(grammar: Grammar, text: str, variables: int, count: int) -> Population:
+    form = grammar.forms([text])
+    choices = list(islice(product(range(variables), repeat=int(form.is_variable.sum())), count))
+    columns = torch.tensor(choices, device=grammar.device).T
+    return substitute(form[0 * columns[0]], [grammar.variable(each) for each in columns])
 
 
 def _cheapest(grammar: Grammar, texts: Sequence[str], count: int, *parts: Population) -> Population:

@@ -15,14 +15,14 @@ from torchgp.engine.editing import substitute, trimmed
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.evolution.chance import Chance
-from torchgp.evolution.guided.enumeration import functions
+from torchgp.evolution.guided.enumeration import functions, joins
 
 ROUNDS = 3
 LARGEST_TERM = 18
 PAIR_ODDS = 0.2  # of two unary operators at once, against each alone
 WAVES = 40.0  # the ratio of the highest frequency that is tried to the lowest
 # What the constants c and d of a form are for. A WINDOW is centred and scaled on the term's values.
-NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW, WAVE = range(7)
+NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW, WAVE, THRESHOLD = range(8)
 
 Extension = tuple[str, int, float]  # a form of the term a and a partner b, its kind, and its odds
 
@@ -52,10 +52,14 @@ def _by_operators(grammar: Grammar) -> Iterator[Extension]:
             ("", "-", "1 + "), (("c*a + d", WINDOW), ("c*a", SCALE))
         ):
             yield f"{outer}({link}{inner}({argument}))", kind, PAIR_ODDS * first * second
-    for op in grammar.operators:
-        if op.arity == 2 and op.name not in ("add", "sub", "mul", "div"):
-            odds = math.exp(-op.rarity)
-            yield from ((f"{op.name}(a, b)", NONE, odds), (f"{op.name}(a, -1*d)", SHIFT, odds))
+    for op in joins(grammar):
+        odds, more = math.exp(-op.rarity), ", c, d"[: 3 * (op.arity - 2)]
+        yield f"{op.name}(a, b{more})", RATIO if more else NONE, odds
+        yield f"{op.name}(a, -1*d{more.replace('c', 'b')})", SHIFT, odds
+    for test in ("a < d", "a <= d", "a > d", "a >= d", "a == d", "a < b", "a > b", "a == b"):
+        for then, odds in (("1", 1.0), ("b", 1.0), ("a", 0.3)):
+            yield f"if({test}, {then}, 0)", THRESHOLD, odds * (1 if "d" in test else 0.3)
+            yield f"if({test}, 0, {then})", THRESHOLD, odds * (0.5 if "d" in test else 0.1)
 
 
 @lru_cache(maxsize=8)
@@ -106,4 +110,4 @@ def _constants(
     c = wave.where(kind == WAVE, c)
     c = (1.5 * chance.normal(count)).where(kind == EXPONENT, c)
     shift = (met * factor).where(chance.happens(0.8, count), -met)
-    return c, (-c * met).where(kind == WINDOW, shift)
+    return c, (-c * met).where(kind == WINDOW, met.where(kind == THRESHOLD, shift))

@@ -43,6 +43,14 @@ DEEP = Plan(2, (1, 2, 4, 9), (1, 2, 3))
 WIDE = Plan(4, (1, 2), (1, 2))
 
 
+def real_places(trees: Population, grammar: Grammar) -> Tensor | bool:
+    """Marks the nodes of real trees that have only real nodes above them."""
+    sorts = grammar.sorts
+    if len(sorts.types) == 1:
+        return True
+    return trees.inherited(~sorts.is_real(sorts.of(trees, roots_are_real=True))) == 0
+
+
 @dataclass(frozen=True)
 class Guide:
     grammar: Grammar
@@ -55,16 +63,27 @@ class Guide:
     plan: Plan
 
     def children(
-        self, parents: Population, afresh: Tensor, products: bool
+        self,
+        parents: Population,
+        afresh: Tensor,
+        target: Tensor,
+        weights: Tensor | None,
+        products: bool,
     ) -> tuple[Population, Tensor]:
-        """Children, and the parent of each. Where `afresh` holds, the parent is a mere factor."""
+        """Children nearer to `target` (parents, rows), and the parent of each.
+
+        Where `afresh` holds, the parent is a mere factor.
+        """
         chance, listed, count = self.chance, moves(self.grammar, products), len(parents)
         odds = tuple((m.odds, m.odds * (m.join == MULTIPLY and not m.linearised)) for m in listed)
         move = chance.among(table(odds, chance.device, torch.float32).T[afresh.long()])
-        node = chance.among((parents.codes != PAD) + 1.0 * (parents.arities > 0))
+        places = (parents.codes != PAD) & real_places(parents, self.grammar)
+        node = chance.among(places * (1.0 + (parents.arities > 0)))
         node = node.where(~afresh & ~chance.happens(ROOT_SHARE, count), parents.sizes - 1)
-        emphasis = self._emphasis(count)
-        sites = pose(parents, node, listed, move, emphasis, self.data, self.grammar, self.backend)
+        emphasis = self._emphasis(target, weights)
+        sites = pose(
+            parents, node, listed, move, target, emphasis, self.data, self.grammar, self.backend
+        )
         site, new = self._products(sites) if products else self._sums(sites)
         sign = self.grammar.constant(sites.wanted.sign().nansum(1).sign()[site])
         forms = self.grammar.forms([m.form for m in listed])
@@ -85,14 +104,16 @@ class Guide:
         divides = inverted.where(own, chance.happens(DIVIDING_SHARE, count))
         return apply(torch.where(divides, DIV, MUL), known, guess)
 
-    def _emphasis(self, count: int) -> Tensor:
+    def _emphasis(self, target: Tensor, weights: Tensor | None) -> Tensor:
         """(sites, rows): the root of each row's weight."""
-        size = self.data.target.abs()
-        size = size + 0.05 * size.sort().values[len(size) // 2] + 1e-12 * size.max() + 1e-300
+        size, count = target.abs(), len(target)
+        most, middle = size.amax(1, keepdim=True), size.sort(1).values[:, size.shape[1] // 2, None]
+        size = (size + 0.05 * middle) / (most + 1e-300) + 1e-12
         relative = self.chance.happens(RELATIVE_SHARE, count, 1)
         power = relative * (1 + self.chance.below(2, count, 1)) / 2
-        emphasis = (size / size.max()) ** -power
-        return emphasis if self.data.weights is None else emphasis * self.data.weights.sqrt()
+        if weights is None:
+            return size**-power
+        return size**-power * (weights / weights.amax(1, keepdim=True)).nan_to_num(0.0).sqrt()
 
     def _sums(self, sites: Sites) -> tuple[Tensor, Population]:
         fits = best_fits(sites, self.terms, None, self.plan.beam, self.plan.sums, self.chance)

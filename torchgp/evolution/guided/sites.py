@@ -79,7 +79,7 @@ def moves(grammar: Grammar, products: bool) -> tuple[Move, ...]:
     ):
         listed += [Move(REPLACE, view, False, odds), Move(MULTIPLY, view, False, 0.6 * odds)]
     for op in grammar.operators:
-        if op.inverse is not None and op.name != "sqrt":
+        if op.inverse is not None and op.derivative is not None and op.name != "sqrt":
             listed += [
                 Move(REPLACE, _through(op), False, 0.08),
                 Move(MULTIPLY, _through(op), False, 0.06),
@@ -103,6 +103,7 @@ def pose(
     node: Tensor,  # (sites,)
     listed: tuple[Move, ...],
     move: Tensor,  # (sites,): places in `listed`
+    goal: Tensor,  # (sites, rows): the values that each parent should have
     emphasis: Tensor,  # (sites, rows): the root of each row's weight
     data: Data,
     grammar: Grammar,
@@ -124,7 +125,7 @@ def pose(
     programs = link(probed, tuned)
     jacobian = backend.jacobian(programs, data).double()
     slot = (programs.slots * probe).amax(1)[:, None, None].expand(-1, -1, len(data))
-    residual, derivative = data.target - jacobian[:, 0], jacobian.gather(1, slot)[:, 0]
+    residual, derivative = goal - jacobian[:, 0], jacobian.gather(1, slot)[:, 0]
 
     lever = derivative * value.where(join == MULTIPLY, 1.0)  # of the program by view(b)
     present = value.where(join == REPLACE, (join == MULTIPLY).double())

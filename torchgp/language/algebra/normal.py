@@ -106,6 +106,8 @@ def _is_positive(atom: Atom) -> bool:
 
 def call(name: str, *arguments: Sum) -> Sum:
     values = [value_of(each) for each in arguments]
+    if name not in OPERATORS:  # a user's operator, of which nothing is known
+        return single((CALL, name, *arguments))
     if None not in values:
         with np.errstate(all="ignore"):
             return number(
@@ -133,6 +135,8 @@ def call(name: str, *arguments: Sum) -> Sum:
 
 
 def _operate(op: Operator, *arguments: Sum) -> Sum:
+    if not arguments:
+        return call(op.name)
     first, last = arguments[0], arguments[-1]
     if (exponent := op.exponent or _ROOTS.get(op.name)) is not None:
         return power(first, exponent)

@@ -75,7 +75,7 @@ def _of_call(name: str, *arguments: Sum) -> Iterator[Sum]:
     for place, argument in enumerate(arguments):
         for other in rewrites(argument):
             yield call(name, *arguments[:place], other, *arguments[place + 1 :])
-    s = arguments[0]
+    s = arguments[0] if arguments else ()
     if name in ("sin", "cos") and (turns := round(dict(s).get((), 0.0) / (math.pi / 2))):
         shifted, sign = _QUARTER_TURNS[(turns + (name == "cos")) % 4]
         yield scale(call(shifted, add(s, number(-turns * math.pi / 2))), sign)

@@ -1,9 +1,9 @@
 """The plainest way to write a formula."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from torchgp.language.algebra import numbers
@@ -24,7 +24,7 @@ _OUT_OF_RANGE = (ArithmeticError, ValueError)
 
 @dataclass(frozen=True)
 class Tidier:
-    operators: Collection[str]
+    operators: Mapping[str, Operator]  # those that may be used, by name
     positive: Collection[int]  # the columns that are never negative
 
     def tidy(
@@ -34,6 +34,9 @@ class Tidier:
 
         It is equal where the columns keep their signs, but may round or overflow differently.
         """
+        if len(expression.members) > 1:
+            members = (self.tidy(each, steps, spell_numbers) for each in expression.members)
+            return replace(expression, nodes=tuple(n for each in members for n in each.nodes))
         with suppress(*_OUT_OF_RANGE):
             s = normal_form(expression, self.positive)
             starts = dict.fromkeys([s, expanded(s)] if steps else [s])

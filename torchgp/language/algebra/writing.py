@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from torchgp.language.algebra.normal import BRACKET, CALL, Atom, Monomial, Sum
 from torchgp.language.algebra.numbers import BASES, nats, ratio_near
 from torchgp.language.nodes import Node, Variable
-from torchgp.language.operators import OPERATORS
+from torchgp.language.operators import OPERATORS, Operator
 
 Nodes = tuple[Node, ...]
 
@@ -21,7 +21,7 @@ _NAMED_POWERS = {2.0: "square", 3.0: "cube", 0.5: "sqrt", -1.0: "inv"}
 
 @dataclass(frozen=True)
 class Writer:
-    operators: Collection[str]
+    operators: Mapping[str, Operator]
     #: Whether 2/3 and 4*pi are written so, at the price of more nodes than one constant.
     spell_numbers: bool = False
 
@@ -94,7 +94,8 @@ class Writer:
             if (size := sizes.pop()) in BASES and not sizes:
                 return (BASES[size], *self.sum(tuple((m, c / size) for m, c in atom[2])), _POW)
         if atom[0] == CALL:
-            return (*(node for each in atom[2:] for node in self.sum(each)), OPERATORS[atom[1]])
+            op = self.operators.get(atom[1]) or OPERATORS[atom[1]]
+            return (*(node for each in atom[2:] for node in self.sum(each)), op)
         return (Variable(atom[1]),)
 
     def _power(self, base: Nodes, exponent: float) -> Nodes:

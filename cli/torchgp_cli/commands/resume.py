@@ -1,0 +1,2 @@
+def resume() -> None:
+    raise NotImplementedError

@@ -1,0 +1,132 @@
+"""The enumerated libraries of one sample: of the variables, and of reductions of them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.codes import ADD, DIV, FIRST_VARIABLE, FIXED
+from torchgp.engine.data import Data
+from torchgp.engine.editing import apply, substitute, trimmed
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.population import Population
+from torchgp.evolution.chance import Chance
+from torchgp.evolution.environment import Environment
+from torchgp.evolution.guided.enumeration import small_expressions
+from torchgp.evolution.guided.library import Library, irreducible
+from torchgp.evolution.guided.symmetry import Reduction, reduce_variables
+from torchgp.evolution.guided.units import reduce_by_units
+from torchgp.language.operators import REAL
+
+COMBINED_VARIABLES = 10  # the enumeration combines this many at a time
+SINGLE_VARIABLES = 64  # this many are entered on their own
+SYMMETRY_ROWS = 96
+UNIT_CORES = 2
+NARROW = 1e-3  # a column's range, as a share of its size
+
+
+@dataclass(frozen=True)
+class Core:
+    """The enumerated entries, on one sample. Each library is in order of cost."""
+
+    terms: Library
+    factors: Library
+    bases: Library  # factors whose exponents every product fits
+    arguments: Population  # what the entries are made of: variables, or small expressions
+    odds: Tensor  # (arguments,)
+    factor: Population | None = None  # what the target is thought to be a multiple of
+    part: int = 0  # of the individual, which it guides
+
+
+def cores(
+    relevance: Tensor,
+    leader: Population,
+    unexplained: float,
+    data: Data,
+    env: Environment,
+    chance: Chance,
+) -> list[Core]:
+    """A core for each part that the data can guide, and one for each reduction that is known."""
+    grammar, sorts = env.grammar, env.grammar.sorts
+    if not (env.guided_sites and grammar.has("add", "mul") and len(relevance)):
+        return []
+    order = (relevance / chance.uniform(len(relevance))).argsort(descending=True, stable=True)
+    found, by_columns = [], dict[tuple[int, ...], Core]()
+    for place, (part, root) in enumerate(zip(grammar.anatomy.parts, sorts.roots, strict=True)):
+        columns = order[sorts.depths[root, FIRST_VARIABLE + order] == 1]
+        if part.on_columns and part.call.gives == REAL and len(columns):
+            if (key := tuple(columns.tolist())) not in by_columns:
+                by_columns[key] = _of_columns(columns, relevance, data, env)
+            found.append(replace(by_columns[key], part=place))
+    if found and grammar.anatomy.is_plain:
+        combined = sorted(next(iter(by_columns))[:COMBINED_VARIABLES])
+        by_units = [reduce_by_units(combined, grammar, chance) for _ in range(UNIT_CORES)]
+        by_symmetry = _symmetries(leader, unexplained, data, env, chance)
+        reductions = (each for each in (*by_units, by_symmetry) if each is not None)
+        found += [_of_reduction(each, found[0], data, env) for each in reductions]
+    return [core for core in found if len(core.terms)]
+
+
+def _enumerated(
+    arguments: Population, more: Population, data: Data, env: Environment
+) -> tuple[Library, Library, Library]:
+    def entered(trees: Population, is_factor: bool) -> Library:
+        return Library.of(trees, is_factor, data, env.grammar, env.backend)
+
+    terms, factors = small_expressions(env.grammar, len(arguments), env.settings.library_size)
+    terms, factors = (_filled(each, arguments) for each in (terms, factors[irreducible(factors)]))
+    terms, factors = Population.stack([more, terms]), Population.stack([arguments, factors])
+    bases = entered(arguments, True)
+    bases = bases[bases.nats.isfinite()]
+    return entered(terms, False).distinct(), entered(factors, True).distinct(), bases
+
+
+def _of_columns(columns: Tensor, relevance: Tensor, data: Data, env: Environment) -> Core:
+    """`columns` are those that may be used, the likeliest first."""
+    everything = _columns(data, env.grammar)
+    combined = trimmed(everything[columns[:COMBINED_VARIABLES].sort().values])
+    libraries = _enumerated(combined, trimmed(everything[columns[:SINGLE_VARIABLES]]), data, env)
+    return Core(*libraries, everything[columns], relevance[columns])
+
+
+def _of_reduction(reduction: Reduction, plain: Core, data: Data, env: Environment) -> Core:
+    factor, arguments = reduction
+    if len(arguments) == 0:  # the factor is the whole law
+        return replace(plain, factor=factor)
+    # Nothing tells which way up a ratio belongs.
+    inverses = apply(DIV, env.grammar.constant(torch.ones_like(arguments.sizes)), arguments)
+    both = Population.stack([arguments, inverses])
+    libraries = _enumerated(arguments, arguments, data, env)
+    return Core(*libraries, both, plain.odds.new_ones(len(both)), factor)
+
+
+def _symmetries(
+    leader: Population, unexplained: float, data: Data, env: Environment, chance: Chance
+) -> Reduction | None:
+    used = (leader.codes[leader.is_variable].unique() - FIRST_VARIABLE).tolist()
+    if not env.settings.symmetries or len(used) > COMBINED_VARIABLES:
+        return None
+    # Derivatives are less accurate than values, by very roughly this much.
+    tolerance = min(max(unexplained ** (1 / 3) * 8 ** (chance.number() - 0.7), 0.02), 0.15)
+    model = partial(_predictions, leader, env)
+    return reduce_variables(model, data.X[:SYMMETRY_ROWS], used, tolerance, env.grammar)
+
+
+def _columns(data: Data, grammar: Grammar) -> Population:
+    """Each variable or, if it barely varies as timestamps do, its distance from an origin."""
+    low, high = data.X.aminmax(dim=0)
+    unit = 10 ** (high - low).log10().ceil()
+    narrow = (high > low) & (high - low < NARROW * low.abs())
+    origin = (low / unit).floor() * unit
+    shift = grammar.leaves(FIXED * narrow, -origin.where(narrow, 0.0))
+    return apply(ADD * narrow, grammar.variable(torch.arange(len(low), device=low.device)), shift)
+
+
+def _predictions(program: Population, env: Environment, X: Tensor) -> Tensor:
+    return env.values(program, Data(X))[0]
+
+
+def _filled(forms: Population, arguments: Population) -> Population:
+    same = torch.zeros_like(forms.sizes)
+    return substitute(forms, [arguments[same + i] for i in range(len(arguments))])

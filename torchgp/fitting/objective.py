@@ -1,0 +1,90 @@
+"""What every optimiser is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.backend import Backend
+from torchgp.engine.data import Data
+from torchgp.engine.linking import Linked
+
+
+class Objective(ABC):
+    """The loss of each program of a batch, as a function of that program's parameters."""
+
+    start: Tensor  # (programs, parameters) float64, zero where a program has fewer
+    backend: Backend
+    total_weight: Tensor | int  # a loss is a sum over this
+    precision: float  # the relative rounding error of a value
+
+    @abstractmethod
+    def gram(
+        self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
+    ) -> Tensor:
+        """As `Backend.gram`. Without `curvature`, its first column only."""
+
+    @abstractmethod
+    def loss(self, parameters: Tensor) -> Tensor:
+        """(programs,); infinite where it is not finite."""
+
+    def slope(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss and its gradient, which is zero where it is not finite."""
+        column = self.gram(parameters, curvature=False)[..., 0]
+        column = column / self.total_weight
+        return column[:, 0], (-2 * column[:, 1:]).nan_to_num(0.0, 0.0, 0.0)
+
+
+class RowObjective(Objective):
+    """A sum over rows. Each view is some rows, and the programs that predict their target."""
+
+    def __init__(
+        self,
+        views: Sequence[tuple[Linked, Data]],
+        backend: Backend,
+        total_weight: Tensor | int | None = None,
+    ) -> None:
+        self.views, self.backend = views, backend
+        self.start, self.precision = views[0][0].parameters, torch.finfo(views[0][1].dtype).eps
+        self.total_weight = views[0][1].total_weight if total_weight is None else total_weight
+
+    def gram(
+        self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
+    ) -> Tensor:
+        size = 1 + parameters.shape[1]
+        gram = parameters.new_zeros(len(parameters), size, size if curvature else 1)
+        for programs, data in self.views:
+            self.backend.gram(programs.at(parameters), data, ceiling, gram)
+        return gram
+
+    def loss(self, parameters: Tensor) -> Tensor:
+        sums = parameters.new_zeros(len(parameters), 1, 1)
+        for programs, data in self.views:
+            self.backend.gram(programs.at(parameters).frozen(), data, into=sums)
+        return sums[:, 0, 0] / self.total_weight
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard an optimiser tries. Each reads what applies to it."""
+
+    iterations: int
+    damping: float = 1e-3  # of Levenberg-Marquardt's first step
+    #: A program is left alone once a step promises less than this share of its loss.
+    tolerance: float = 1e-6
+    learning_rate: float | None = None
+    check: Callable[[], None] = lambda: None  # called before each step; it may raise
+
+
+class Optimum(NamedTuple):
+    """No program is worse than at its start."""
+
+    parameters: Tensor
+    loss: Tensor  # (programs,)
+    first_loss: Tensor  # (programs,): at the start
+
+
+Optimiser = Callable[[Objective, Effort], Optimum]

@@ -1,0 +1,81 @@
+"""Whether a formula fits the data as well as the data was written down."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.codes import FIRST_VARIABLE
+from torchgp.engine.data import Data
+from torchgp.engine.population import Population
+from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.fitting.objective import Effort
+from torchgp.problems.column import Column
+from torchgp.problems.rounding import Rounding
+from torchgp.problems.rows import RowScorer
+from torchgp.problems.scorer import Exact
+
+ROWS_PER_CONSTANT = 3
+#: A squared error within this factor of the target's rounding, or below this share of its
+#: variance, may be an exact fit that refinement has not finished.
+NEAR_ROUNDING, NEAR_ZERO = 1e4, 1e-9
+POLISH = Effort(20, damping=1e-9, tolerance=1e-3)
+FREE_NATS, NATS_PER_DIGIT = 25.0, 6.0  # approximations take about twice as many
+WORST_ROW = 8.0  # tolerances
+
+
+def may_be_exact(loss: float, scorer: RowScorer) -> bool:
+    near = NEAR_ROUNDING ** (scorer.table.loss.degree / 2) * scorer.least_loss
+    return loss <= near or scorer.unexplained(loss) <= NEAR_ZERO
+
+
+def convinces(nats: float, unexplained: float, outputs: int) -> bool:
+    """Whether formulas are too short to fit as closely as they do by approximation."""
+    digits = -0.5 * math.log10(max(unexplained, 1e-30))
+    return nats <= FREE_NATS * outputs + NATS_PER_DIGIT * digits
+
+
+def exact_fit(
+    program: Population, scorer: RowScorer, columns: Sequence[Column], reference: Data
+) -> Exact | None:
+    """The polished `program`, if on `reference` rounding explains all of its residuals."""
+    constants = int(scorer.parameters(program, reference))
+    if program.arities.any() and ROWS_PER_CONSTANT * constants > scorer.observations(reference):
+        return None
+    if not may_be_exact(float(scorer.loss(program, reference)), scorer):
+        return None
+    targets = reference.target.view(len(reference), -1).T
+    tolerance = torch.stack([c.error(y) for c, y in zip(columns, targets, strict=True)])
+    tolerance += _from_inputs(program, scorer, reference.X)
+    unit = float(tolerance.median())
+    data = Data(reference.X, reference.target, (unit / tolerance).square().T.squeeze(1))
+    program = scorer.refine(
+        program, data, levenberg_marquardt, POLISH if scorer.refines else Effort(0)
+    ).programs
+    if not all(map(explained, targets - scorer.outputs(program, reference)[0], tolerance)):
+        return None
+    return Exact(program, data, unit**2 * tolerance.numel() / float(data.total_weight))
+
+
+def _from_inputs(program: Population, scorer: RowScorer, X: Tensor) -> Tensor:
+    """(outputs, rows): how far the rounding of the inputs moves the program's values."""
+    values = scorer.outputs(program, Data(X))[0]
+    total = torch.zeros_like(values)
+    codes = torch.cat([each.trees.codes[0] for each in scorer.linked_outputs(program)])
+    for column in (codes[codes >= FIRST_VARIABLE].unique() - FIRST_VARIABLE).tolist():
+        nudged = X.clone()
+        nudged[:, column] += Rounding.of(scorer.table.X[:, column]).error(X[:, column])
+        change = (scorer.outputs(program, Data(nudged))[0] - values).abs().nan_to_num(0.0, 0.0)
+        # A step, as where a nudge crosses a threshold, is no rounding error.
+        total += (
+            change.where(change < 1e-3 * values.abs().amax(1, keepdim=True), 0.0)
+            if scorer.grammar.sorts.types[1:]
+            else change
+        )
+    return total
+
+
+def explained(residual: Tensor, tolerance: Tensor) -> bool:
+    ratio = (residual / tolerance).abs()
+    return bool((ratio.square().mean() <= 1) & (ratio.max() <= WORST_ROW))

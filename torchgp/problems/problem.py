@@ -1,0 +1,101 @@
+"""What a search is asked to solve."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.backend import Backend
+from torchgp.engine.data import Data, checked_rows
+from torchgp.engine.grammar import Grammar
+from torchgp.errors import DataError
+from torchgp.language.front import Member
+from torchgp.language.losses import SQUARED, Loss
+from torchgp.problems.scorer import Scorer
+from torchgp.settings import Settings
+
+MAX_COLUMNS = 100_000
+_CHUNK_ROWS = 1 << 18
+
+
+class Problem(ABC):
+    X: Tensor  # (rows, variables)
+    variables: tuple[str, ...]
+    #: The name of what each formula of an individual gives. Several make a team.
+    outputs: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @abstractmethod
+    def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
+        """The problem as one search sees it."""
+
+    @cached_property
+    def positive_columns(self) -> frozenset[int]:
+        return frozenset((self.X.amin(0) >= 0).nonzero()[:, 0].tolist())
+
+    def _name_columns(self, given: Any, variables: Sequence[str] | None) -> None:
+        """Names the columns of `X`, which was made from `given`, and checks their values."""
+        if variables is None and all(
+            isinstance(name, str) for name in getattr(given, "columns", [0])
+        ):
+            variables = list(given.columns)
+        if (count := self.X.shape[1]) > MAX_COLUMNS:
+            raise DataError(f"X has {count:,} columns; a search takes {MAX_COLUMNS:,} at most")
+        self.variables = tuple([f"x{i}" for i in range(count)] if variables is None else variables)
+        if len(set(self.variables)) != count or len(self.variables) != count:
+            raise DataError(f"variables must be {count} different names, one for each column of X")
+        require_finite(self.X, self.variables)
+
+
+class TableProblem(Problem):
+    """One whose loss is a weighted mean over the rows of a table."""
+
+    y: Tensor  # (rows,) or (rows, columns)
+    weights: Tensor | None  # (rows,), with a mean of 1
+    kept: Tensor | None  # (rows given,): those of a weight above zero, if any were dropped
+
+    def _take(self, X: Any, y: Tensor, weights: Any, variables: Sequence[str] | None) -> None:
+        data, self.kept = checked_rows(X, y, weights)
+        self.X, self.y, self.weights = data.X, data.target, data.weights
+        if self.X.shape[1] == 0:
+            raise DataError("X has no columns")
+        self._name_columns(X, variables)
+
+    def data(self, device: torch.device, loss: Loss = SQUARED) -> Data:
+        """All the rows, in float64."""
+        return Data(self.X, self.y, self.weights, dtype=torch.float64, device=device, loss=loss)
+
+    def subset(self, rows: Tensor) -> Self:
+        """The same problem on some of its `rows`."""
+        part = copy(self)
+        for name in list(vars(part)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(part)[name]
+        part.X, part.y, part.kept = self.X[rows], self.y[rows], None
+        if self.weights is not None:
+            part.weights = self.weights[rows] / self.weights[rows].mean()
+        return part
+
+    def predictions(self, member: Member) -> Tensor:
+        """(outputs, rows): the values of a finished formula, computed as `predict` does."""
+        values = member.expression(self.X.numpy(force=True))
+        return torch.from_numpy(values).view(len(self), -1).T
+
+
+def require_finite(table: Tensor, names: Sequence[str]) -> None:
+    if table.sum().isfinite():
+        return
+    for start in range(0, len(table), _CHUNK_ROWS):
+        bad = (~table[start : start + _CHUNK_ROWS].isfinite()).nonzero()
+        if len(bad):
+            row, column = start + int(bad[0, 0]), int(bad[0, 1])
+            raise DataError(
+                f'"{names[column]}" is {float(table[row, column])} in row {row}; '
+                "drop or fill the rows with NaN or infinity"
+            )

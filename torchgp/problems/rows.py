@@ -1,0 +1,135 @@
+"""Scorers whose loss is a sum over rows, which the back ends compute without leaving a kernel."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.backend import Backend
+from torchgp.engine.chains import terms_and_weights
+from torchgp.engine.codes import ADD
+from torchgp.engine.data import Data
+from torchgp.engine.editing import apply, splice, subtree
+from torchgp.engine.expansion import Nodes
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.linking import Linked, link, link_outputs, write_back
+from torchgp.engine.population import Population
+from torchgp.fitting.linear import solve_linear
+from torchgp.fitting.objective import Effort, Objective, Optimiser, RowObjective
+from torchgp.fitting.refinement import THRESHOLD_ROWS, row_losses
+from torchgp.fitting.thresholds import COMPARISONS, fit_thresholds
+from torchgp.problems.scorer import Demand, Refined, Scorer
+
+INSPECTED_ROWS = 4096
+#: Float32 serves columns of these sizes, whose spread is at least this share of their size.
+_SINGLE_SIZES, _SINGLE_SPREAD = (1e-4, 1e5), 1e-3
+THRESHOLD_ROUNDS = 4
+
+
+class Sheet(NamedTuple):
+    """Some rows of a table, with the one target that a formula of the parts should give there."""
+
+    rows: Tensor | slice
+    data: Data
+
+
+class RowScorer(Scorer):
+    def __init__(self, table: Data, grammar: Grammar, backend: Backend) -> None:
+        super().__init__(grammar, backend)
+        self.table = table
+        #: For each sheet, the formula of the parts that is scored on it.
+        self.predictors: tuple[Nodes, ...] = grammar.anatomy.outputs
+        self._sheets = WeakKeyDictionary[Data, list[Sheet]]()
+
+    def divide(self, data: Data) -> list[Sheet]:
+        return [Sheet(slice(None), data.changed())]
+
+    def sheets(self, data: Data) -> list[Sheet]:
+        if data not in self._sheets:
+            self._sheets[data] = self.divide(data)
+        return self._sheets[data]
+
+    def _views(
+        self, programs: Population, data: Data, tuned: Tensor | None = None
+    ) -> list[tuple[Linked, Sheet]]:
+        linked = link_outputs(programs, self.anatomy, tuned, self.predictors)
+        return [view for view in zip(linked, self.sheets(data), strict=True) if len(view[1].data)]
+
+    def objective(self, programs: Population, data: Data, tuned: Tensor | None = None) -> Objective:
+        views = [(linked, sheet.data) for linked, sheet in self._views(programs, data, tuned)]
+        return RowObjective(views, self.backend, data.total_weight)
+
+    def linked_outputs(self, programs: Population) -> list[Linked]:
+        return link_outputs(programs, self.anatomy)
+
+    def outputs(self, programs: Population, data: Data) -> Tensor:
+        """(programs, outputs, rows)."""
+        values = [self.backend.values(each, data) for each in self.linked_outputs(programs)]
+        return values[0][:, None] if len(values) == 1 else torch.stack(values, 1)
+
+    @abstractmethod
+    def loss_of(self, predictions: Tensor, data: Data) -> float:
+        """The loss of one formula's values (outputs, rows)."""
+
+    def errors(self, programs: Population, data: Data) -> Tensor:
+        errors = programs.constants.new_zeros(len(programs), len(data))
+        for linked, (rows, sheet) in self._views(programs, data):
+            errors[:, rows] += row_losses(self.backend.values(linked, sheet), sheet)
+        return errors
+
+    def refine(
+        self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
+    ) -> Refined:
+        compares = effort.iterations and any(map(self.grammar.has, COMPARISONS))
+        if not compares or len(data) > THRESHOLD_ROWS or self.anatomy.subroutines:
+            return super().refine(programs, data, optimiser, effort)
+        rounds, first = min(effort.iterations, THRESHOLD_ROUNDS), self.loss(programs, data)
+        programs = fit_thresholds(
+            programs, self.probe(data), self.backend, lambda each: self.errors(each, data), rounds
+        )
+        return super().refine(programs, data, optimiser, effort)._replace(first_loss=first)
+
+    def weigh(self, programs: Population, data: Data) -> Population:
+        if not data.loss.quadratic or self.anatomy.is_template:
+            return programs
+        weights = terms_and_weights(programs)[1]
+        if self.anatomy.subroutines:
+            weights &= programs.parts >= self.anatomy.subroutines
+        solved = solve_linear(self.objective(programs, data, weights))
+        return programs.with_constants(write_back(programs, weights, solved))
+
+    def demand(self, programs: Population, part: int, data: Data) -> Demand:
+        # The derivative by a part is the Jacobian's column for a zero that is added to it.
+        root = programs.root_of(part)
+        own = subtree(programs, root)
+        probed = splice(programs, root, apply(ADD, own, self.grammar.constant(0 * root)))
+        pull, weights = programs.constants.new_zeros(2, len(programs), len(data))
+        for linked, (rows, sheet) in self._views(
+            probed, data, probed.positions == root[:, None] + 1
+        ):
+            value, lever = self.backend.jacobian(linked, sheet).double()[:, :2].unbind(1)
+            residual, stiffness = square_near(value, sheet)
+            pull[:, rows] += (stiffness * lever * residual).nan_to_num(0.0, 0.0, 0.0)
+            weights[:, rows] += (stiffness * lever.square()).nan_to_num(0.0, 0.0, 0.0)
+        present = self.backend.values(link(own), data).nan_to_num(0.0, 0.0, 0.0)
+        return Demand(programs, present + (pull / weights).nan_to_num(0.0, 0.0, 0.0), weights)
+
+    @cached_property
+    def suits_float32(self) -> bool:  # type: ignore[override]
+        some = self.table.thinned(INSPECTED_ROWS)
+        columns = torch.column_stack([some.X.double(), some.target.double()])
+        size, spread = columns.abs().amax(0), columns.amax(0) - columns.amin(0)
+        held = (size > _SINGLE_SIZES[0]) & (size < _SINGLE_SIZES[1])
+        return bool((held & (spread > _SINGLE_SPREAD * size) | (spread == 0)).all())
+
+
+def square_near(values: Tensor, data: Data) -> tuple[Tensor, Tensor]:
+    """The residuals and weights (programs, rows) of the squares that stand for the loss."""
+    residual, stiffness = data.loss.near(values, data.target)
+    stiffness = stiffness.expand_as(values)
+    if data.loss.robust:  # or the few rows that a program meets would be all that counts
+        stiffness = stiffness.minimum(stiffness.nanmedian(1, keepdim=True).values)
+    return residual, stiffness if data.weights is None else stiffness * data.weights
