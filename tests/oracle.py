@@ -23,6 +23,15 @@ FUNCTIONS = {
     "erf": erf,
     "min": np.minimum,
     "max": np.maximum,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "if": np.where,
 }
 VARIABLES = ("x0", "x1", "x2")
 
@@ -34,7 +43,9 @@ def evaluate(expression, X):
         node = nodes.pop()
         if isinstance(node, Operator):
             arguments = [last_subtree() for _ in range(node.arity)][::-1]
-            return (FUNCTIONS.get(node.name) or getattr(np, node.name))(*arguments)
+            if node.body is not None:
+                return evaluate(node.body, np.column_stack([*arguments, np.zeros(len(X), X.dtype)]))
+            return (FUNCTIONS.get(node.name) or getattr(np, node.name))(*arguments).astype(X.dtype)
         return X[:, node.index] if isinstance(node, Variable) else np.full(len(X), node, X.dtype)
 
     with np.errstate(all="ignore"):

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import assume, given
+from scipy.special import erfinv
 
 from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
 from torchgp.engine.codes import CONSTANT
@@ -13,8 +15,11 @@ from torchgp.engine.devices import resolve_backend
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.engine.threads import threads
-from torchgp.errors import DataError, DeviceError, FormulaError
+from torchgp.errors import DataError, DeviceError
+from torchgp.fitting.losses import resolve_loss
+from torchgp.fitting.objective import RowObjective
 from torchgp.language.expression import Expression
+from torchgp.language.losses import LOGISTIC, LOSSES
 from torchgp.language.operators import OPERATORS, Operator
 
 SIZES = [0, 1e-320, 1e-42, 1e-30, 1e-9, 0.1, 0.5, 0.999999, 1, 1.5, math.pi / 2, 2, 3, math.pi]
@@ -30,10 +35,10 @@ def call(op):
 @pytest.mark.parametrize("op", OPERATORS.values(), ids=OPERATORS)
 def test_every_operator_at_edge_and_ordinary_values(op, dtype, target):
     backend, device = target
-    edges = np.array([(a, b, 0) for a, b in itertools.product(EDGES, EDGES)])
+    edges = np.array([(a, b, 7) for a, b in itertools.product(EDGES, EDGES)])
     with np.errstate(all="ignore"):
         X = np.vstack(
-            [edges[:: 1 if op.arity == 2 else len(EDGES)], inputs(500, -1, 1), inputs(500, -30, 30)]
+            [edges[:: 1 if op.arity > 1 else len(EDGES)], inputs(500, -1, 1), inputs(500, -30, 30)]
         ).astype(dtype)
     programs = Population.parse([call(op)], VARIABLES, device)
     (expression,) = programs.expressions()
@@ -71,7 +76,7 @@ def test_values_and_losses_match_the_plain_evaluator(expression, target):
 @pytest.mark.parametrize("op", OPERATORS.values(), ids=OPERATORS)
 def test_gradients_match_finite_differences(op, target):
     backend, device = target
-    arguments = ["0.4*x0 + 0.1", "0.7 - x1*0.2"][: op.arity]
+    arguments = ["0.4*x0 + 0.1", "0.7 - x1*0.2", "1.3*x2"][: op.arity]
     programs = Population.parse([f"1.5*{op.name}({', '.join(arguments)})", "2"], VARIABLES, device)
 
     def values(constants):
@@ -126,12 +131,64 @@ def test_defined_operators_are_expanded_with_their_constants_shared(target):
     )
 
 
-def test_an_operator_that_cannot_be_traced_is_named():
-    programs = Population.parse(
-        ["odd(x0)"], VARIABLES, operators=[Operator("odd", 1, torch.erfinv)]
+def test_an_operator_that_cannot_be_traced_runs_on_torch_with_autograd():
+    odd, X = Operator("odd", 1, torch.erfinv), inputs(9, 0.1, 0.9)
+    programs = Population.parse(["2*odd(0.5*x0)"], VARIABLES, operators=[odd])
+    assert np.allclose(programs.evaluate(X)[0], 2 * erfinv(0.5 * X[:, 0]))
+    assert torch.autograd.gradcheck(
+        lambda constants: programs.with_constants(constants).evaluate(X),
+        programs.constants.clone().requires_grad_(),
     )
-    with pytest.raises(FormulaError, match='"odd" cannot be written'):
-        programs.evaluate(inputs())
+    with pytest.raises(DeviceError, match='"odd" cannot be traced'):
+        programs.evaluate(X, "numba")
+
+
+def test_an_untaken_branch_harms_neither_value_nor_gradient(target):
+    backend, device = target
+    programs, X = (
+        Population.parse(["if(x0 > 0, 2*sqrt(3*x0), 5*x0)"], VARIABLES, device),
+        inputs(40, -1, 1),
+    )
+    programs.constants.requires_grad_()
+    values, x = programs.evaluate(X, backend), X[:, 0]
+    assert np.allclose(values.detach().cpu()[0], np.where(x > 0, 2 * np.sqrt(3 * abs(x)), 5 * x))
+    values.sum().backward()
+    roots = np.sqrt(3 * x[x > 0]).sum()
+    slopes = programs.constants.grad[programs.is_constant].tolist()
+    assert slopes == pytest.approx([0, roots, roots / 3, x[x <= 0].sum()])
+
+
+@pytest.mark.parametrize("name", [*LOSSES, "logistic", "function"])
+def test_each_loss_and_its_gradient_match_the_textbook(name, target):
+    backend, device = target
+    X = inputs(50)
+    y = torch.tensor(X[:, 1] > 1 if name == "logistic" else X[:, 1] + 0.5, dtype=torch.float64)
+    weights, constants = torch.tensor(X[:, 2]), torch.tensor([1.1, 0.4]).double().requires_grad_()
+    p = constants[0] * torch.tensor(X[:, 0]) + constants[1]
+    textbook = {
+        "squared": (p - y) ** 2,
+        "absolute": (p - y).abs(),
+        "huber": F.huber_loss(p, y, "none", delta=0.3),
+        "quantile": torch.maximum(0.8 * (y - p), 0.2 * (p - y)),
+        "relative": (p / y - 1) ** 2,
+        "poisson": 2 * (y * (y / p).log() - y + p),
+        "logistic": F.binary_cross_entropy_with_logits(p, y, reduction="none"),
+        "function": (p - y).cosh().log(),
+    }
+    expected = (textbook[name] * weights).sum() / weights.sum()
+    expected.backward()
+
+    given = (lambda p, y: (p - y).cosh().log()) if name == "function" else name
+    loss = LOGISTIC if name == "logistic" else resolve_loss(given, y, 0.3, 0.8)
+    programs = Population.parse(["1.1*x0 + 0.4"], VARIABLES, device)
+    linked = link(programs, programs.codes == CONSTANT).at(constants.detach()[None].to(device))
+    data = programs.data(X, y, weights).changed(loss=loss)
+    objective = RowObjective([(linked, data)], programs.backend(backend))
+    found, slope = objective.slope(objective.start)
+    assert [found.item(), objective.loss(objective.start).item()] == pytest.approx(
+        [expected.item()] * 2
+    )
+    assert torch.allclose(slope[0].cpu(), constants.grad)
 
 
 def test_what_is_not_finite_has_infinite_loss(target):

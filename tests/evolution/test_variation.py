@@ -4,30 +4,42 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oracle import evaluate, inputs
-from torchgp.evolution.breeding import Brood, groom, guided_children
+from torchgp import Operator, Population, Regression, Settings
+from torchgp.evolution.breeding import Brood, groom
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.generation import start
-from torchgp.evolution.initialise import random_trees
-from torchgp.evolution.selection import ranks, tournament
-from torchgp.evolution.variation import MUTATIONS, Variation, crossover
-from torchgp.language.operators import OPERATORS, Operator
-from torchgp.problems.regression import Regression
-from torchgp.settings import Settings
+from torchgp.evolution.guided.children import guided_children
+from torchgp.evolution.initialise import Supply
+from torchgp.evolution.variation import MUTATIONS, Variation, blend, crossover
+from torchgp.language.operators import OPERATORS
 
 CPU = torch.device("cpu")
 X = inputs(40)
+X[:, 2] = X[:, 2] > 1
+REAL = [name for name, op in OPERATORS.items() if op.is_real]
+FMA = Operator("fma", 3, lambda a, b, c: a * b + c)
+TURN = Operator("turn", 1, lambda a: a * 6.28, gives="angle")
+SINE = Operator("sine", 1, lambda a: a.sin(), takes=("angle",))
+SMALL = {"population_size": 24, "library_size": 40, "invented_terms": 20, "guided_sites": 8}
+PLAIN = st.fixed_dictionaries(
+    {
+        "operators": st.lists(st.sampled_from(REAL), min_size=1) | st.just(["add", "mul", "sin"]),
+        "max_size": st.integers(1, 30),
+        "max_depth": st.integers(1, 8),
+    }
+)
+STRUCTURED = st.sampled_from(
+    [
+        {"operators": ["add", "mul", "if", "lt", "and", "not", FMA], "constants": {"g": 9.81}},
+        {"operators": ["if", "or", "gt", "sub"], "output_type": "boolean"},
+        {"operators": ["add", "mul", TURN, SINE], "types": {"x1": "angle"}},
+        {"operators": ["add", "mul", "sin"], "functions": (1, 4)},
+        {"template": "f(x1, x0)*exp(-k*x0) + g(x2) - g(x0 + k)"},
+    ]
+)
 SETTINGS = st.builds(
-    Settings,
-    operators=st.lists(st.sampled_from(list(OPERATORS)), min_size=1)
-    | st.just(["add", "mul", "sin"]),
-    max_size=st.integers(1, 30),
-    max_depth=st.integers(1, 8),
-    seed=st.integers(0, 1000),
-    population_size=st.just(24),
-    library_size=st.just(40),
-    invented_terms=st.just(20),
-    guided_sites=st.just(8),
+    lambda own, seed: Settings(**own, **SMALL, seed=seed), PLAIN | STRUCTURED, st.integers(0, 1000)
 )
 
 
@@ -35,72 +47,123 @@ def environment(chosen):
     return Environment(Regression(X, X[:, 0] * X[:, 1] + X[:, 2] ** 2), chosen, chosen.seed)
 
 
-def groomed(brood, env):
-    brood, _, fits = groom(brood, start(env), env)
-    assert_well_formed(brood.programs)
-    return brood.programs[fits]
+def variation(env):
+    probe = env.scorer.probe(env.table)
+
+    def magnitude(trees):
+        return env.values(trees, probe).abs().mean(1)
+
+    return Variation(env.grammar, env.settings, Chance(CPU, env.seed), torch.ones(3), magnitude)
 
 
-def assert_well_formed(programs):
+def types_of(expression, chosen):
+    """The types that each member can give, worked out from the leaves up."""
+
+    def operator(op, *arguments):
+        free = {"real", "boolean", "angle"}
+        for wanted, given_types in zip(op.takes, arguments, strict=True):
+            free &= given_types if wanted == "any" else free
+            assert wanted == "any" or wanted in given_types, expression
+        return free if op.gives == "any" else {op.gives}
+
+    def variable(index):
+        return {chosen.types.get(f"x{index}", "real"), *["boolean"] * (index == 2)}
+
+    return [each.fold(lambda _: {"real"}, variable, operator) for each in expression.members]
+
+
+def assert_sound(programs, env):
+    """Well formed and well typed, with each part keeping to its own variables and functions."""
+    anatomy = env.grammar.anatomy
     assert not programs.constants[~programs.is_constant].any()
     assert ((programs.codes != 0) == (programs.positions < programs.sizes[:, None])).all()
-    for expression in programs.expressions():
-        assert evaluate(expression, X).shape == (len(X),)
+    for individual in programs.expressions():
+        assert all(env.settings.output_type in each for each in types_of(individual, env.settings))
+        for place, (part, tree) in enumerate(zip(anatomy.parts, individual.members, strict=True)):
+            assert part.arguments is None or set(tree.used_columns) <= set(part.arguments)
+            assert not {later.call for later in anatomy.parts[place:]} & set(tree.nodes)
+        assert evaluate(anatomy.present(individual), X).shape == (len(X),)
 
 
-def assert_allowed(programs, chosen):
-    assert_well_formed(programs)
-    for expression in programs.expressions():
-        assert expression.size <= chosen.max_size and expression.depth <= chosen.max_depth
-        assert {n.name for n in expression.nodes if isinstance(n, Operator)} <= set(
-            chosen.operators
+def assert_allowed_once_groomed(brood, env):
+    assert_sound(brood.programs, env)
+    brood, _, fits = groom(brood, start(env), env)
+    assert_sound(brood.programs, env)
+    for individual in brood.programs[fits].expressions():
+        formula = env.grammar.anatomy.present(individual)
+        assert formula.size <= env.settings.max_size and formula.depth <= env.settings.max_depth
+        assert {n for n in individual.nodes if isinstance(n, Operator)} <= set(
+            env.grammar.operators
         )
 
 
 @pytest.mark.parametrize("name", [*MUTATIONS, "crossover"])
 @settings(max_examples=20)
 @given(chosen=SETTINGS)
-def test_every_variation_gives_well_formed_trees_within_the_limits(name, chosen):
-    env, chance = environment(chosen), Chance(CPU, chosen.seed)
+def test_every_variation_gives_sound_programs(name, chosen):
+    env = environment(chosen)
     parents = start(env).population
-    assert_allowed(parents, chosen)
-    variation = Variation(env.grammar, chance, torch.ones(3), lambda t: t.evaluate(X).abs().mean(1))
+    assert_sound(parents, env)
     if name == "crossover":
-        broods = crossover(parents[:12], parents[12:], variation)
+        children = crossover(parents[:12], parents[12:], variation(env))
     else:
-        broods = [MUTATIONS[name][0](parents, variation)]
-    for children in broods:
-        assert_well_formed(children)
-        assert_allowed(groomed(Brood(children, children.sizes * 0), env), chosen)
+        children = MUTATIONS[name][0](parents, variation(env))
+    assert_allowed_once_groomed(Brood(children, children.sizes * 0), env)
 
 
 @settings(max_examples=30)
 @given(SETTINGS)
-def test_guided_children_are_well_formed_and_within_the_limits(chosen):
+def test_guided_children_are_sound(chosen):
     env = environment(chosen)
     for brood in guided_children(start(env), env, Chance(CPU, chosen.seed)):
-        assert_well_formed(brood.programs)
-        assert_allowed(groomed(brood, env), chosen)
+        assert_allowed_once_groomed(brood, env)
+
+
+@settings(max_examples=20)
+@given(SETTINGS)
+def test_linked_individuals_give_the_values_of_the_formulas_that_users_see(chosen):
+    env = environment(chosen)
+    programs = start(env).population
+    expected = [evaluate(env.grammar.anatomy.present(each), X) for each in programs.expressions()]
+    for found, values in zip(env.scorer.outputs(programs, env.table)[:, 0], expected, strict=True):
+        tame = abs(values) < 1e3
+        assert found.numpy()[tame] == pytest.approx(values[tame], rel=1e-5, abs=1e-5)
 
 
 def test_full_grow_and_ramped_trees_have_their_shapes():
-    grammar = environment(Settings(operators=["add", "mul"], seed=0)).grammar
+    supply = variation(environment(Settings(operators=["add", "mul"], seed=0)))
 
     def sizes(method):
-        return set(
-            random_trees(300, 4, method, grammar, torch.ones(3), Chance(CPU, 0)).sizes.tolist()
-        )
+        return set(supply.individuals(300, 4, method).sizes.tolist())
 
     assert sizes("full") == {15}
     assert sizes("grow") == sizes("ramped") == {3, 5, 7, 9, 11, 13, 15}
 
 
-def test_what_is_not_finite_ranks_last_and_copies_next_to_last():
-    loss = torch.tensor([[1.0, torch.nan, 0.0, 1.0, 2.0]], dtype=torch.float64)
-    rank = ranks(loss, torch.tensor([[1.0, 0.0, 3.0, 2.0, 4.0]]))
-    assert rank[0].argsort(stable=True).tolist() == [0, 2, 4, 3, 1]
+@pytest.mark.parametrize(
+    ("given", "drawn"),
+    [
+        ({"constant_range": (0, 9), "integer_constants": True}, set(range(10))),
+        ({"constant_range": (2.5, 2.5)}, {2.5}),
+        (
+            {"constant_sampler": lambda n, rng: 10.0 ** torch.randint(2, (n,), generator=rng)},
+            {1, 10},
+        ),
+    ],
+)
+def test_constants_are_drawn_as_the_settings_say(given, drawn):
+    env = environment(Settings(seed=0, **given))
+    programs = Supply(env.grammar, env.settings, Chance(CPU, 0), torch.ones(3)).individuals(
+        300, 4, "full"
+    )
+    assert set(programs.constants[programs.is_constant].tolist()) == drawn
 
 
-def test_a_tournament_stays_on_its_island():
-    homes, rank = torch.tensor([0, 0, 0, 1, 1]), torch.tensor([2, 0, 1, 5, 4])
-    assert tournament(rank, homes, torch.tensor([1, 0]), 50, Chance(CPU, 0)).tolist() == [4, 1]
+def test_blending_mixes_the_constants_of_one_shape_only():
+    env = environment(Settings(seed=0))
+    parents = Population.parse(["1*x0", "50 + x1", "3*x0"], env.problem.variables)
+    first, other, third = (
+        each.constants[0] for each in blend(parents, variation(env)).expressions()
+    )
+    assert other == 50 and first != 1 and third != 3
+    assert 0.5 <= min(first, third) <= max(first, third) <= 3.5

@@ -5,17 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oracle import VARIABLES, evaluate, formulas, inputs, is_steady
+from torchgp import Regression, Settings
 from torchgp.engine.codes import FIXED, Vocabulary
 from torchgp.engine.devices import resolve_backend
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
-from torchgp.fitting.linear import solve_weights
 from torchgp.language.operators import OPERATORS
 from torchgp.rewriting.hashing import hashes, remember
 from torchgp.rewriting.simplify import simplify
 
 CPU = torch.device("cpu")
-GRAMMAR = Grammar(Vocabulary(VARIABLES), tuple(OPERATORS.values()), 100, 50, CPU)
+GRAMMAR = Grammar(
+    Vocabulary(VARIABLES), tuple(op for op in OPERATORS.values() if op.is_real), 100, 50, CPU
+)
 ARITHMETIC = (
     "add",
     "sub",
@@ -95,7 +97,8 @@ def test_weights_are_solved_in_one_step_at_any_scale():
     X = inputs()
     y = 3e-25 * X[:, 0] * X[:, 1] - 2e-25 * np.sin(0.7 * X[:, 2]) + 1e-25
     programs = simplified(["x0*x1 - sin(0.7*x2) + 5"], weigh=True)
-    solved = solve_weights(programs, programs.data(X, y), resolve_backend("auto", CPU))
+    scorer = Regression(X, y).scorer(GRAMMAR, programs.backend(), Settings())
+    solved = scorer.weigh(programs, scorer.table)
     assert solved.expressions()[0].constants == pytest.approx(
         [3e-25, 0.7, 2e-25, 1e-25], rel=1e-9, abs=0
     )

@@ -106,7 +106,7 @@ _RECORDS = (
     Loss(
         "poisson",
         _deviance,
-        lambda p, y, _: (y - p, 1 / (p.abs() + _KINK * y + _TINY)),
+        lambda p, y, _: (y - p, 1 / (p.abs() + _TINY)),
         domain=("zero or more", lambda y: y >= 0),
     ),
 )

@@ -1,0 +1,66 @@
+"""Children by guided mutation: which parents, which of their parts, and with what library."""
+
+from dataclasses import replace
+
+import torch
+
+from torchgp.engine.editing import splice, subtree, trimmed
+from torchgp.evolution.brood import Brood, candidates
+from torchgp.evolution.chance import Chance
+from torchgp.evolution.environment import Environment
+from torchgp.evolution.guided.stocking import stock
+from torchgp.evolution.selection import tournament
+from torchgp.evolution.state import State
+
+PRODUCT_SHARE = 0.35  # of guided sites
+AFRESH_SHARE = 0.2  # of guided sites on an island that has evolved; on a new one, all
+REDUCED_AFRESH_SHARE = 0.4  # where the library is of a reduction of the variables
+GUESSED_SHARE = 0.6  # of those, where one factor of the target is guessed
+GUIDED_PRESSURE = 4  # guided parents win tournaments this many times as large
+#: Generations take turns at these shares of the enumerated library, with invented terms or without:
+#: a small library finds what a large one hides.
+LIBRARIES = ((0.3, False), (0.3, True), (1.0, False), (0.1, True), (0.15, False), (1.0, True))
+
+
+def guided_children(state: State, env: Environment, chance: Chance) -> list[Brood]:
+    """Generations take turns at the cores, and so at an individual's parts."""
+    settings, samples, grammar = env.settings, state.samples, env.grammar
+    if not samples.cores:
+        return []
+    turn, number = divmod(state.generation + 1, len(samples.cores))
+    core, (share, inventive) = samples.cores[number], LIBRARIES[(turn - 1) % len(LIBRARIES)]
+    homes = chance.below(env.islands, env.guided_sites)
+    among = replace(
+        candidates(state, env), tournament_size=settings.tournament_size * GUIDED_PRESSURE
+    )
+    parents = trimmed(state.population[tournament(among, homes, chance)])
+    if (demand := env.scorer.demand(parents, core.part, samples.few)) is None:
+        return []
+    parents, roots = demand.programs, parents.root_of(core.part)
+    chosen = parents if grammar.anatomy.is_plain else subtree(parents, roots)
+    noisy = state.unexplained > env.noisy
+    guide = stock(core, share, inventive, noisy, chosen, samples.few, env, chance)
+
+    young, factor = state.islands.age[homes] == 0, core.factor
+    afresh = young | chance.happens(
+        AFRESH_SHARE if factor is None else REDUCED_AFRESH_SHARE, len(homes)
+    )
+    for part in grammar.anatomy.parts[: grammar.anatomy.subroutines]:  # no subtree can run a call
+        afresh |= (chosen.codes == grammar.vocabulary.code(part.call)).any(1)
+    base = grammar.constant(torch.ones_like(homes)) if factor is None else factor[0 * homes]
+    if settings.reuse:
+        guessing = ~young & chance.happens(GUESSED_SHARE, len(homes))
+        base = guide.guessed_factors(base, chosen).where(guessing, base)
+    chosen = base.where(afresh, chosen)
+    broods, split = [], round(PRODUCT_SHARE * len(homes))
+    for some, products in ((slice(0, split), True), (slice(split, None), False)):
+        env.check()
+        if len(homes[some]):
+            weights = None if demand.weights is None else demand.weights[some]
+            children, parent = guide.children(
+                chosen[some], afresh[some], demand.target[some], weights, products
+            )
+            if not grammar.anatomy.is_plain:
+                children = splice(parents[some][parent], roots[some][parent], children)
+            broods.append(Brood(children, homes[some][parent]))
+    return broods
