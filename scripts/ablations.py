@@ -22,7 +22,10 @@ PARTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "reuse": ({"reuse": False}, {}),
     "symmetries": ({"symmetries": False}, {}),
     "random-variation": ({}, {f"{EVOLUTION}.breeding.random_children": lambda *_: []}),
-    "closed-form-weights": ({}, {f"{EVOLUTION}.breeding.solve_weights": lambda trees, *_: trees}),
+    "closed-form-weights": (
+        {},
+        {"torchgp.problems.rows.RowScorer.weigh": lambda _, trees, __: trees},
+    ),
     "few-rows": ({"sample_rows": 10_000}, {}),
     "hashing": ({}, {f"{EVOLUTION}.breeding.RETRY_SHARE": 1.0}),
     "simplifying": ({}, {f"{EVOLUTION}.breeding.simplify": lambda trees, *_, **__: trees}),

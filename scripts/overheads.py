@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 
 from torchgp import Expression, Regression, Search, Settings
-from torchgp.evolution import breeding, generation
+from torchgp.evolution import generation
 from torchgp.evolution.guided import proposals
 from torchgp.evolution.guided.library import Library
+from torchgp.problems.rows import RowScorer
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "projectile.csv"
 UNFINDABLE = Expression.parse("sin(x0*x1*x2)/(x3 + cos(3*x4)/2) + tanh(x1 - x4)*x3")
 SMOOTH = Expression.parse("x0/(1 + tan(x1/3)) + erf(x2/x3)*x4**x1")
 GENERATIONS = 60
 STAGES = {
-    "programs": ((generation, "assess"), (generation, "confirm"), (breeding, "solve_weights")),
+    "programs": ((generation, "assess"), (generation, "confirm"), (RowScorer, "weigh")),
     "library": ((proposals, "best_fits"), (Library, "of")),
 }
 spent: Counter[str] = Counter()
