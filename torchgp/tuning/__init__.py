@@ -1,0 +1,1 @@
+"""Fitting the constants of a given formula, and what the data says of them."""

@@ -1,0 +1,86 @@
+"""What the data says of the constants of each formula on a front."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from torchgp.engine.data import Data
+from torchgp.engine.devices import resolve_device
+from torchgp.engine.threads import threads
+from torchgp.language.front import Member, Uncertainty
+from torchgp.language.losses import Loss
+from torchgp.problems.problem import Problem, TableProblem
+from torchgp.tuning.covariance import Estimate, estimate
+from torchgp.tuning.forms import Form, linked, programs_of, whole_exponents
+
+FRONT_ROWS = 4096
+MAX_CONSTANTS = 32  # a model file holds each member's covariance, and has a limit
+MAX_INLINED = 2000  # nodes
+
+
+@torch.no_grad()
+@threads(None)
+def with_uncertainty(
+    front: Sequence[Member],
+    problem: Problem,
+    loss_record: Loss,
+    device: str | torch.device = "cpu",
+    backend: str = "auto",
+) -> tuple[Member, ...]:
+    """`front`, which minimises `loss_record` on `problem`, with each `uncertainty` that is known.
+
+    It stays None for teams, groups and custom problems.
+    """
+    if not isinstance(problem, TableProblem) or len(problem.outputs) > 1 or problem.y.ndim > 1:
+        return tuple(front)
+    every = [Form(m.expression, tuple(range(1, len(m.expression.constants) + 1))) for m in front]
+    forms = {
+        place: form
+        for place, form in enumerate(every)
+        if len(form.slots) <= MAX_CONSTANTS and len(form.inlined()) <= MAX_INLINED
+    }
+    if not forms:
+        return tuple(front)
+    programs, slots = programs_of(list(forms.values()), resolve_device(device))
+    data = sample(weighted_rows(problem, loss_record, programs.device), FRONT_ROWS)
+    jacobians = programs.backend(backend).jacobian(linked(programs, slots), data).cpu()
+    members, precision = list(front), getattr(problem, "precision", None)
+    for (place, form), jacobian in zip(forms.items(), jacobians, strict=True):
+        constants, held = form.expression.constants, whole_exponents(form.expression)
+        # Of constants that are redundant together, the one that looks measured gets the error.
+        order = sorted(
+            (index for index in range(len(constants)) if not held[index]),
+            key=lambda index: (abs(constants[index]) == math.pi, constants[index].is_integer()),
+        )
+        own = jacobian[: 1 + len(constants)]
+        found = estimate(own, data, order, len(problem), precision, front[place].loss)
+        members[place] = replace(front[place], uncertainty=by_constant(found, form))
+    return tuple(members)
+
+
+def weighted_rows(problem: TableProblem, loss: Loss, device: torch.device) -> Data:
+    """All rows, weighted as the loss is. With sigma, that is the loss of an error over it."""
+    data = problem.data(device, loss)
+    if getattr(problem, "precision", None) is None or data.weights is None or loss.degree == 2:
+        return data
+    weights = data.weights ** (loss.degree / 2)
+    return data.changed(weights=weights / weights.mean())
+
+
+def sample(data: Data, most: int) -> Data:
+    """One row at random from each of `most` stretches: even steps could fall in with a grid."""
+    if len(data) <= most:
+        return data
+    edges = np.arange(most + 1) * len(data) // most
+    rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    return data[torch.from_numpy(rows).to(data.X.device)]
+
+
+def by_constant(found: Estimate, form: Form) -> Uncertainty | None:
+    if found.covariance is None:
+        return None
+    covariance = np.pad(found.covariance, (1, 0))[np.ix_(form.slots, form.slots)]
+    return Uncertainty(tuple(map(tuple, covariance.tolist())), found.noise, found.freedom)
