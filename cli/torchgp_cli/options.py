@@ -7,38 +7,18 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typer
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from torchgp import Settings
+from torchgp.settings.table import OutputOptions, TableOptions
 
-
-class FitOptions(BaseModel):
-    """What `fit` takes besides the search's settings."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    data: str = Field(description="The table to read; - is stdin.")
-    target: str | None = Field(None, description="The column to explain. Without it, the last.")
-    features: tuple[str, ...] | None = Field(
-        None, description="The input columns. Without it, every other numeric column."
-    )
-    ignore: tuple[str, ...] = Field((), description="Columns that are not inputs.")
-    decimal: str | None = Field(None, description="The table's decimal mark: a point or a comma.")
-    validation_group: str | None = Field(
-        None, description="Hold out whole groups: the rows that share a value in this column."
-    )
-    validation_extrapolate: str | None = Field(
-        None, description="Hold out the rows that are highest in this input or target column."
-    )
-    out: Path | None = Field(None, description="The run folder. Without it, a new one in ./runs.")
-    as_json: bool = Field(False, alias="json", description="Print the result as one JSON object.")
-    quiet: bool = Field(False, description="Print nothing but the result.")
-
+FitOptions = TableOptions
 
 #: The heading that starts at a field. It covers the fields declared after it too.
 HEADINGS = {
     "data": "Table",
+    "weights": "Weights, groups and classes",
     "validation_group": "Held-out rows",
     "out": "Output",
     "max_time": "When to stop",
@@ -52,6 +32,14 @@ HEADINGS = {
     "optimiser": "Refinement",
     "guided_sites": "Guided mutation",
 }
+#: How a value is written, where its type does not say.
+METAVARS = {
+    **dict.fromkeys(("target", "weights", "sigma", "group"), "COLUMN"),
+    **dict.fromkeys(("validation_group", "validation_extrapolate"), "COLUMN"),
+    **dict.fromkeys(("define", "guess", "template"), "FORMULA"),
+    **{"decimal": "MARK", "functions": "N,N", "constant_range": "LOW,HIGH"},
+}
+OTHER_SPELLINGS = {"optimiser": ["--optimizer"]}
 
 
 def declared(model: type[BaseModel]) -> Iterator[tuple[str, str, FieldInfo]]:
@@ -62,21 +50,24 @@ def declared(model: type[BaseModel]) -> Iterator[tuple[str, str, FieldInfo]]:
         yield heading, field.alias or name, field
 
 
-def value_type(annotation: Any) -> Any:
-    """The type of a field's values, None aside."""
-    if get_origin(annotation) in (Union, UnionType, Annotated):
-        return value_type(next(each for each in get_args(annotation) if each is not NoneType))
-    return annotation
+def alternatives(annotation: Any) -> list[Any]:
+    """The types that a value may have, None aside."""
+    if get_origin(annotation) is Annotated:
+        return alternatives(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [kind for each in get_args(annotation) for kind in alternatives(each)]
+    return [] if annotation is NoneType else [annotation]
 
 
-def is_list(field: FieldInfo) -> bool:
-    return get_origin(value_type(field.annotation)) in (tuple, list)
+def kinds(field: FieldInfo) -> list[Any]:
+    """The same without their parameters: int, tuple, dict, Literal, Callable."""
+    return [get_origin(each) or each for each in alternatives(field.annotation)]
 
 
 def choices(field: FieldInfo) -> tuple[Any, ...]:
-    """The values that a field, or each item of a list, is limited to."""
-    kind = value_type(field.annotation)
-    kind = get_args(kind)[0] if is_list(field) else kind
+    """The names that a field, or each item of a list, may be."""
+    kind = alternatives(field.annotation)[0]
+    kind = alternatives(get_args(kind)[0])[0] if get_origin(kind) is tuple else kind
     return get_args(kind) if get_origin(kind) is Literal else ()
 
 
@@ -86,9 +77,9 @@ def with_fit_options(command: Callable[..., None]) -> Callable[..., None]:
     own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
     made = [
         _option(heading, key, field)
-        for model in (FitOptions, Settings)
+        for model in (TableOptions, OutputOptions, Settings)
         for heading, key, field in declared(model)
-        if key not in signature.parameters
+        if key not in signature.parameters and kinds(field) != [Callable]
     ]
     command.__signature__ = signature.replace(parameters=own + made)  # type: ignore[attr-defined]
     return command
@@ -97,21 +88,26 @@ def with_fit_options(command: Callable[..., None]) -> Callable[..., None]:
 def _option(heading: str, key: str, field: FieldInfo) -> inspect.Parameter:
     # Values stay text, to be converted and checked in one place, with those from a file. None
     # means "not given", so that a default here never overrides the file.
-    kind, flag, default = value_type(field.annotation), key.replace("_", "-"), field.default
+    kind, flag, default = kinds(field)[0], key.replace("_", "-"), field.default
     names, text = f"--{flag}", field.description or ""
     annotation: Any = str | None
     metavar = {int: "N", float: "X", Path: "PATH"}.get(kind, "NAME")
     if kind is bool:
         annotation, names = bool | None, f"--{flag}/--no-{flag}"
-    elif is_list(field):
+    elif dict in kinds(field):
+        annotation, metavar, default = list[str] | None, "NAME=X", None
+    elif kind is tuple:
         annotation, metavar, default = list[str] | None, "A,B", ", ".join(map(str, default or ()))
-    if (allowed := ", ".join(map(str, choices(field)))) and allowed != default:
-        text += f" Choices: {allowed}."
+    if len(choices(field)) > 1 and (allowed := ", ".join(choices(field))) != default:
+        text += f" Choices: {allowed}{', torch.optim.NAME' * (key == 'optimiser')}."
+    if field.default is not None and NoneType in get_args(field.annotation):
+        text += " none turns it off."
     option = typer.Option(
         None,
         names,
+        *OTHER_SPELLINGS.get(key, ()),
         help=text,
-        metavar=None if kind is bool else metavar,
+        metavar=None if kind is bool else METAVARS.get(key, metavar),
         show_default=False if default is False or default in (None, "") else str(default),
         rich_help_panel=heading,
     )

@@ -3,21 +3,28 @@ from typing import Annotated, Any
 
 import typer
 
-from torchgp_cli.options import FitOptions, with_fit_options
+import torchgp
+from torchgp.settings.table import TableOptions
+from torchgp_cli.arguments import PluginOption
+from torchgp_cli.options import with_fit_options
 
 
 @with_fit_options
 def fit(
     data: Annotated[
-        str | None, typer.Argument(help=FitOptions.model_fields["data"].description)
+        str | None, typer.Argument(help=TableOptions.model_fields["data"].description)
     ] = None,
     config: Annotated[
         Path | None, typer.Option(help="A TOML file of these options. An option overrides it.")
     ] = None,
+    plugin: PluginOption = None,
     **options: Any,
 ) -> None:
     """Search a table for a formula that gives its target column."""
-    from torchgp_cli.config import resolve
+    from torchgp import Job
     from torchgp_cli.fit import fit_table
 
-    fit_table(*resolve(config, {"data": data, **options}))
+    values = {} if config is None else Job.read_config(config)
+    values |= Job.read_options({"data": data, **options})
+    job = Job.of(values, torchgp.load_plugins(plugin or ()))
+    fit_table(job, **dict(job.output))

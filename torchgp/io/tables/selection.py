@@ -1,8 +1,8 @@
 """Choosing a table's columns and rows, for training or for prediction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -10,71 +10,103 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from torchgp.errors import DataError
+from torchgp.io.tables.encoding import encoded, with_encoded
 from torchgp.io.tables.formats import read_table
-from torchgp.io.tables.numbers import NumberReader, is_text, matches, why_not_numeric
+from torchgp.io.tables.labels import plainest, read_labels, unlabelled
+from torchgp.io.tables.numbers import NumberReader
+from torchgp.io.tables.roles import Roles
 from torchgp.io.tables.table import Column, Table
-from torchgp.io.tables.uncertainty import error_bars
-
-
-@dataclass(frozen=True)
-class TrainingTable:
-    X: np.ndarray  # (rows, variables)
-    y: np.ndarray  # (rows,)
-    variables: tuple[str, ...]
-    target: str
-    labels: dict[str, np.ndarray]  # (rows,) each, of any type, and never inputs
-    left_out: dict[str, str]  # column -> reason
-    dropped_rows: int  # for an empty cell in a used column
+from torchgp.io.tables.training import TrainingTable
 
 
 def read_training_table(
     source: str | Path,
     *,
-    target: str | None = None,
-    features: Sequence[str] | None = None,
+    target: str | Sequence[str] | None = None,
+    features: Sequence[str] | Callable[[list[str]], Sequence[str]] | None = None,
     ignore: Sequence[str] = (),
+    encode: Sequence[str] = (),
     labels: Sequence[str] = (),
+    weights: str | None = None,
+    sigma: str | None = None,
+    classes: bool = False,
     decimal: str | None = None,
+    dates: str | None = None,
 ) -> TrainingTable:
-    """The complete rows of a table, split into inputs and a target. "-" is standard input."""
+    """The complete rows of a table, split into inputs and targets. "-" is standard input.
+
+    `features` may be a function that chooses among the columns' names. With `classes`, the target
+    holds labels of any kind.
+    """
+    named = [target] if isinstance(target, str) else target or ()
     with _opened(source, decimal) as (table, numbers):
-        _check_roles(table, target, features or (), ignore, labels)
-        output = _target(table, target, features or (), [*ignore, *labels])
-        inputs, left_out = _inputs(table, features, ignore, [output.name, *labels])
-        _refuse_error_bars(table, [] if features else inputs, None if target else output)
+        features = features(table.names) if callable(features) else features
+        roles = Roles(named, features, ignore, encode, labels, weights, sigma, classes)
+        chosen, targets, left_out = roles.choose(table)
+        made = {c.name: encoded(c, numbers, dates) for c in chosen if c.name in encode}
+        inputs = [each for column in chosen for each in made.get(column.name, [column])]
+        # This also refuses a made name that the table has already.
+        table = replace(table, columns=[*table.columns, *(c for cs in made.values() for c in cs)])
 
-        used = [*inputs, output]
-        values = [numbers.read(column) for column in used]
-        tags = {column.name: _label(column, numbers) for column in table.pick(list(labels))}
-        empty = {
-            c.name: np.isnan(v) for c, v in zip(used, values, strict=True) if np.isnan(v.min())
-        }
-        empty |= {name: _unlabelled(tag) for name, tag in tags.items()}
-        keep = _complete_rows(empty, table.rows)
-        for column, value in zip(used, values, strict=True):
-            if (infinite := np.isinf(value) & keep).any():
-                cell = column.quote(int(infinite.argmax()))
-                raise DataError(f"{cell} is infinite; correct it, or empty it to drop the row")
+        weighing = table.pick([name for name in (weights, sigma) if name is not None])
+        numeric = [*inputs, *([] if classes else targets), *weighing]
+        values = {column.name: numbers.read(column) for column in numeric}
+        tagged = [*table.pick(list(labels)), *(targets if classes else [])]
+        tags = {column.name: read_labels(column, numbers) for column in tagged}
+        empty = {name: np.isnan(each) for name, each in values.items() if np.isnan(each.min())}
+        keep = _complete_rows(empty | {n: unlabelled(tag) for n, tag in tags.items()}, table.rows)
+        for column in numeric:
+            infinite = np.isinf(values[column.name]) & keep
+            _refuse(column, infinite, "is infinite; correct it, or empty it to drop the row")
+        for column in weighing:
+            _check_weighing(column, values[column.name], keep, column.name == sigma)
 
-    values = values if keep.all() else [value[keep] for value in values]
+    values = values if keep.all() else {name: each[keep] for name, each in values.items()}
+    names = tuple(column.name for column in targets)
+    if classes:
+        y = plainest(tags[names[0]][keep])
+    else:
+        y = values[names[0]] if len(names) == 1 else _stack([values[name] for name in names])
     return TrainingTable(
-        X=_stack(values[:-1]),
-        y=values[-1],
+        X=_stack([values[column.name] for column in inputs]),
+        y=y,
         variables=tuple(column.name for column in inputs),
-        target=output.name,
-        labels={name: tag[keep] for name, tag in tags.items()},
+        target=names[0] if len(names) == 1 else names,
+        labels={name: tags[name][keep] for name in labels},
         left_out=left_out,
         dropped_rows=int((~keep).sum()),
+        weights=None if weights is None else values[weights],
+        sigma=None if sigma is None else values[sigma],
+        notes=(
+            *table.notes,
+            *(f"Encoded {name} as {', '.join(c.name for c in made[name])}" for name in made),
+            *(f"Weighed rows by {c.name}{', as a sigma' * (c.name == sigma)}" for c in weighing),
+        ),
     )
 
 
 def read_inputs(
     source: str | Path, variables: Sequence[str], *, decimal: str | None = None
 ) -> np.ndarray:
-    """The named columns as (rows, variables): every row, with NaN for empty cells."""
+    """The named columns as (rows, variables): every row, with NaN for empty cells.
+
+    A variable that was encoded for training is made again from its column.
+    """
     with _opened(source, decimal) as (table, numbers):
-        values = [numbers.read(column) for column in table.pick(list(variables))]
-    return _stack(values) if values else np.empty((table.rows, 0))
+        return _inputs(table, numbers, variables)
+
+
+def read_grouped_inputs(
+    source: str | Path, variables: Sequence[str], group: str, *, decimal: str | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """What `read_inputs` gives, and each row's label in the column `group`."""
+    with _opened(source, decimal) as (table, numbers):
+        return _inputs(table, numbers, variables), read_labels(table.pick([group])[0], numbers)
+
+
+def _inputs(table: Table, numbers: NumberReader, variables: Sequence[str]) -> np.ndarray:
+    columns = with_encoded(table, numbers, variables).pick(list(variables))
+    return _stack(list(map(numbers.read, columns))) if columns else np.empty((table.rows, 0))
 
 
 @contextmanager
@@ -90,91 +122,18 @@ def _opened(source: str | Path, decimal: str | None) -> Iterator[tuple[Table, Nu
         raise DataError(f"{name}: {error}") from None
 
 
-def _check_roles(
-    table: Table,
-    target: str | None,
-    features: Sequence[str],
-    ignore: Sequence[str],
-    labels: Sequence[str],
-) -> None:
-    roles = [(target, "the target")] if target is not None else []
-    roles += [(name, "in --features") for name in features]
-    roles += [(name, "a label" if name in labels else "in --ignore") for name in (*ignore, *labels)]
-    seen: dict[str, str] = {}
-    for name, role in roles:
-        if seen.setdefault(name, role) != role:
-            raise DataError(f'column "{name}" cannot be both {seen[name]} and {role}')
-    table.pick(list(seen))
+def _check_weighing(column: Column, values: np.ndarray, keep: np.ndarray, is_sigma: bool) -> None:
+    if is_sigma:
+        remedy = "correct it, or empty it to drop the row"
+        _refuse(column, (values <= 0) & keep, f"is a sigma, which must be above zero; {remedy}")
+    _refuse(column, (values < 0) & keep, "is a negative weight; a weight of 0 drops the row")
+    if not values[keep].any():
+        raise DataError(f'the weights in column "{column.name}" are all zero')
 
 
-def _target(table: Table, name: str | None, features: Sequence[str], taken: list[str]) -> Column:
-    if name is None:
-        free = [name for name in table.names if name not in taken]
-        if not free:
-            raise DataError("no column is left to be the target")
-        name = free[-1]
-        if name in features:
-            raise DataError(f'the last column, "{name}", is in --features; choose a --target')
-    [column] = table.pick([name])
-    if reason := why_not_numeric(column):
-        raise DataError(f'the target "{name}" is not numeric ({reason}); choose one with --target')
-    return column
-
-
-def _inputs(
-    table: Table, features: Sequence[str] | None, ignore: Sequence[str], taken: list[str]
-) -> tuple[list[Column], dict[str, str]]:
-    """The input columns, and the reason for leaving out each of the others."""
-    reasons: dict[str, str | None] = {}
-    for column in table.columns:
-        if column.name in ignore:
-            reasons[column.name] = "named in --ignore"
-        elif features is not None and column.name not in features:
-            reasons[column.name] = "not in --features"
-        elif (reason := why_not_numeric(column)) and features is not None:
-            raise DataError(f'column "{column.name}" of --features is not numeric ({reason})')
-        else:
-            reasons[column.name] = reason
-    left_out = {name: why for name, why in reasons.items() if why and name not in taken}
-    order = table.names if features is None else dict.fromkeys(features)
-    inputs = table.pick([name for name in order if not reasons[name] and name not in taken])
-    if not inputs:
-        reasons_given = "".join(f'; "{name}" is left out ({why})' for name, why in left_out.items())
-        raise DataError(f'no column is left as an input for "{taken[0]}"{reasons_given}')
-    return inputs, table.unnamed | left_out
-
-
-def _refuse_error_bars(table: Table, inputs: list[Column], target: Column | None) -> None:
-    """Checks the columns that were given their role by default."""
-    bars = error_bars(table.names)
-    for column in [target, *inputs]:
-        if column is not None and column.name in bars:
-            role, option = (
-                ("the target", "target") if column is target else ("an input", "features")
-            )
-            raise DataError(
-                f'column "{column.name}" looks like the uncertainty of "{bars[column.name]}", but '
-                f"would be {role}; leave it out with --ignore, or choose with --{option}"
-            )
-
-
-def _label(column: Column, numbers: NumberReader) -> np.ndarray:
-    """Whole numbers stay integers, since float64 would merge long identifiers."""
-    if not is_text(column):
-        return np.asarray(column.cells)
-    text = np.asarray(column.cells)
-    if matches(column.cells, r"0|-?[1-9]\d{0,17}").all():
-        return text.astype(np.int64)
-    if matches(column.cells, r"0\d+|\d{16,}").any():
-        return text.astype(str)
-    try:
-        return numbers.read(column)
-    except DataError:
-        return text.astype(str)
-
-
-def _unlabelled(label: np.ndarray) -> np.ndarray:
-    return label == "" if label.dtype.kind == "U" else np.isnan(label)
+def _refuse(column: Column, wrong: np.ndarray, complaint: str) -> None:
+    if wrong.any():
+        raise DataError(f"{column.quote(int(wrong.argmax()))} {complaint}")
 
 
 def _complete_rows(empty: dict[str, np.ndarray], rows: int) -> np.ndarray:

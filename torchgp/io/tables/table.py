@@ -27,6 +27,8 @@ class Table:
     rows: int
     unnamed: dict[str, str] = field(default_factory=dict)  # never used: column -> reason
     separator: str | None = None
+    targets: tuple[str, ...] = ()  # the columns that the file itself marks as targets
+    notes: tuple[str, ...] = ()  # what the user should know of how it was read
 
     def __post_init__(self) -> None:
         for name, count in Counter(self.names).items():

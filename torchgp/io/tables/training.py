@@ -1,0 +1,59 @@
+"""A table that is ready for a search, and the account of how it was read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+LISTED_COLUMNS = 12
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    X: np.ndarray  # (rows, variables)
+    y: np.ndarray  # (rows,), or (rows, targets) where `target` is several names
+    variables: tuple[str, ...]
+    target: str | tuple[str, ...]
+    labels: dict[str, np.ndarray]  # (rows,) each, of any type, and never inputs
+    left_out: dict[str, str]  # column -> reason
+    dropped_rows: int  # for an empty cell in a used column
+    weights: np.ndarray | None = None  # (rows,)
+    sigma: np.ndarray | None = None  # (rows,)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Each input and target, by its name."""
+        values = (*self.X.T, *self.y.reshape(len(self.y), -1).T)
+        return dict(zip((*self.variables, *self.targets), values, strict=True))
+
+    def describe(self) -> Iterator[str]:
+        """What was read and what was not, a line at a time."""
+        yield (
+            f"Read {_counted(len(self.y), 'row')}: "
+            f"target{'s' * (len(self.targets) > 1)} {_listed(self.targets)}; "
+            f"{_counted(len(self.variables), 'input')}: {_listed(self.variables)}"
+        )
+        yield from self.notes
+        for name, labels in self.labels.items():
+            yield f"Column {name} labels {_counted(len(np.unique(labels)), 'group')}"
+        by_reason: dict[str, list[str]] = {}
+        for column, reason in self.left_out.items():
+            by_reason.setdefault(reason, []).append(column)
+        for reason, columns in by_reason.items():
+            yield f"Left out {_listed(tuple(columns))}: {reason}"
+        if self.dropped_rows:
+            yield f"Dropped {_counted(self.dropped_rows, 'row')} with empty cells"
+        if self.weights is not None and (count := int((self.weights == 0).sum())):
+            yield f"Dropped {_counted(count, 'row')} with a weight of zero"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    return ", ".join(names[:LISTED_COLUMNS]) + ", ..." * (len(names) > LISTED_COLUMNS)
