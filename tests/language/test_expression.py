@@ -121,5 +121,5 @@ def test_tidying_keeps_the_values(expression, signed):
     ],
 )
 def test_a_tidy_formula_reads_as_a_scientist_writes_it(text, plain):
-    tidier = Tidier(Settings().operators, range(3))
+    tidier = Tidier({op.name: op for op in Settings().records()}, range(3))
     assert str(tidier.tidy(Expression.parse(text, "abc"), 6, spell_numbers=True)) == plain

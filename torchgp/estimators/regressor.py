@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from torchgp.errors import SettingsError, unknown
 from torchgp.estimators.parameters import Parameters, settings_of
-from torchgp.io.model import Fitted, Model, without_torch
+from torchgp.io.model import Fitted, Model
+from torchgp.language.arrays import without_torch
 
 _DTYPES = [np.float64, np.float32]  # anything else is converted to the first
 

@@ -1,7 +1,6 @@
 """A finished search, ready to predict, export and save. Imports neither torch nor scikit-learn."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,14 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchgp.errors import DataError, ModelFileError, SettingsError
-from torchgp.io import model_file
+from torchgp.io import model_file, predicting
+from torchgp.io.contents import Contents
+from torchgp.language import bands
+from torchgp.language.arrays import without_torch
 from torchgp.language.expression import Expression
-from torchgp.language.front import Member
+from torchgp.language.front import Member, group_name
 from torchgp.language.operators import Operator
 
 if TYPE_CHECKING:
     import sympy
     import torch
+
+Floats = NDArray[np.float64]
 
 
 class Fitted:
@@ -57,6 +61,30 @@ class Fitted:
             raise SettingsError(f"the front has no formula of size {size}; choose from {listed}")
         return replace(model, result=replace(model.result, pick=sizes.index(size)))
 
+    def group_constants(self) -> dict[str, dict[str, float]]:
+        """Each group's constants by name. `DataFrame.from_dict(..., "index")` makes a table."""
+        model = self._model()
+        names, groups = self.expression_.variables[len(model.variables) :], model.result.best.groups
+        return {group: dict(zip(names, row, strict=True)) for group, row in (groups or {}).items()}
+
+    def for_group(self, label: Any) -> "Model":
+        """A plain model, with one group's constants. Its losses are still those of all groups."""
+        model = self._model()
+        model._require_groups()
+
+        def plain(member: Member) -> Member:
+            values = predicting.of_group(member.groups or {}, group_name(label))
+            places = dict(enumerate(values, len(model.variables)))
+            formula = predicting.substituted(member.expression, places, model.variables)
+            return replace(member, expression=formula, groups=None, uncertainty=None)
+
+        front = tuple(map(plain, self.front_))
+        return replace(model, result=replace(model.result, front=front), group=None)
+
+    def standard_errors(self) -> tuple[float | None, ...]:
+        """Of `expression_.constants`, if the formula is right. None where one is not known."""
+        return bands.standard_errors(self._model().result.best)
+
     def sympy(self) -> "sympy.Expr":
         """The formula in SymPy, unsimplified, with exact constants."""
         from torchgp.export.symbolic import to_sympy
@@ -75,21 +103,23 @@ class Fitted:
 
         return to_torch(self.expression_)
 
+    def export(self, to: str, digits: int | None = None) -> str:
+        """The text that `torchgp export --to` prints."""
+        from torchgp.export.formats import export_model
+
+        return export_model(self._model(), to, digits)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the whole front to a JSON file that `load` reads."""
         model_file.write(Path(path), self._model())
 
-    def _evaluate(self, X: NDArray[Any]) -> NDArray[np.float64]:
-        values = self.expression_(X)
-        if undefined := len(values) - np.count_nonzero(np.isfinite(values)):
-            message = f"the formula is undefined on {undefined:,} of {len(values):,} rows"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return values
-
 
 @dataclass(frozen=True, repr=False)
-class Model(model_file.Contents, Fitted):
-    """The front of a search, with one member picked."""
+class Model(Contents, Fitted):
+    """The front of a search, with one member picked.
+
+    Its methods match a DataFrame's columns by name, and those of anything else by position.
+    """
 
     def _model(self) -> "Model":
         return self
@@ -97,18 +127,95 @@ class Model(model_file.Contents, Fitted):
     def __repr__(self) -> str:
         return f"Model({self.target} = {self.expression_})"
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """One value for each row. Named columns are matched by name, and others by position."""
-        names = list(getattr(X, "columns", ()))
-        if any(isinstance(name, str) for name in names):
-            variables = list(self.expression_.variables)
-            if missing := sorted(set(variables).difference(names)):
-                raise DataError(
-                    f"the data lacks the column(s) {', '.join(map(repr, missing))}; "
-                    "pass an array to match columns by position"
-                )
-            X = X[variables]
-        return self._evaluate(np.asarray(without_torch(X)))
+    def _repr_latex_(self) -> str:
+        return self.expression_._repr_latex_()
+
+    def predict(self, X: Any, groups: Any = None) -> NDArray[Any]:
+        """A value or a class for each row, or (rows, outputs) from a team.
+
+        A model with groups needs each row's label, in `groups` or in the DataFrame's group column.
+        """
+        values = self.evaluate(X, groups)
+        if self.task != "classification":
+            predicting.warn_of_undefined(np.isfinite(values))
+            return values
+        predicting.warn_of_undefined(~np.isnan(values), f", which get the class {self.classes[0]!r}")
+        kinds = {type(label) for label in self.classes}
+        labels = np.array(self.classes, None if kinds in ({str}, {int}, {bool}, {float}) else object)
+        if values.ndim == 1:
+            return labels[(values > 0).astype(np.intp)]
+        return labels[np.where(np.isnan(values).any(1), 0, values.argmax(1))]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """(rows, classes), in the order of `classes`; NaN where a formula is undefined."""
+        values = self._scores(X)
+        predicting.warn_of_undefined(~np.isnan(values))
+        return predicting.probabilities(values)
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of the second of two classes, or else (rows, classes) of scores."""
+        values = self._scores(X)
+        predicting.warn_of_undefined(~np.isnan(values))
+        return values
+
+    def evaluate(self, X: Any, groups: Any = None) -> Floats:
+        """The formula's own values, whatever the task, with no warning."""
+        formula, table = self._inputs(X, groups)
+        return formula(table)
+
+    def prediction_band(
+        self, X: Any, level: float = 0.95, new_rows: bool = False
+    ) -> tuple[Floats, Floats]:
+        """For each row, the ends of an interval for the formula's value, if the formula is right.
+
+        With `new_rows` it is for a new measurement. A classifier's is for the log odds.
+        """
+        if self.group is not None:
+            raise SettingsError("a formula with constants for each group has no band")
+        formula, table = self._inputs(X, None)
+        member = replace(self.result.best, expression=formula)
+        return bands.prediction_band(member, table, level, new_rows)
+
+    def narrowed(self) -> "Model":
+        """A model of the picked formula alone, over only the variables that it uses."""
+        formula, count = self.expression_, len(self.variables)
+        used = [column for column in formula.used_columns if column < count]
+        formula = predicting.narrowed(formula, [*used, *range(count, len(formula.variables))])
+        result = replace(self.result, front=(replace(self.result.best, expression=formula),), pick=0)
+        return replace(self, result=result, variables=formula.variables[: len(used)])
+
+    def _scores(self, X: Any) -> Floats:
+        if self.task != "classification":
+            raise SettingsError("only a classifier has probabilities and scores; this is none")
+        return self.evaluate(X)
+
+    def _require_groups(self) -> None:
+        if self.group is None:
+            raise SettingsError("this model has no groups: all rows share its constants")
+
+    def _inputs(self, X: Any, groups: Any) -> tuple[Expression, NDArray[Any]]:
+        """A formula, and the table to call it on."""
+        names, count = predicting.column_names(X), len(self.variables)
+        if groups is not None:
+            self._require_groups()
+        elif self.group is None and not names:
+            return self.expression_, np.asarray(without_torch(X))
+        elif self.group is not None and self.group not in names:
+            raise DataError(
+                f'each "{self.group}" has its own constants; give that column, or a label for '
+                "each row, or use for_group(label)"
+            )
+        used = [column for column in self.expression_.used_columns if column < count]
+        if names:
+            table = predicting.named_columns(X, self.variables, used)
+        elif (table := np.asarray(without_torch(X))).shape[1:] == (count,):
+            table = table[:, used]
+        else:
+            raise DataError(f"expected data of shape (rows, {count}), got {table.shape}")
+        if known := self.result.best.groups:
+            labels = X[self.group] if groups is None else groups
+            table = np.hstack([table, predicting.constants_by_row(known, labels, len(table))])
+        return self.narrowed().expression_, table
 
 
 def load(path: str | os.PathLike[str], operators: Iterable[Operator] = ()) -> Model:
@@ -119,8 +226,3 @@ def load(path: str | os.PathLike[str], operators: Iterable[Operator] = ()) -> Mo
         if not os.path.lexists(file):
             raise ModelFileError(f"{path} has no {file.name}: it is not a finished run's folder")
     return Model(**vars(model_file.read(file, operators)))
-
-
-def without_torch(data: Any) -> Any:
-    """A tensor as a NumPy array, and anything else as it is."""
-    return data.numpy(force=True) if hasattr(data, "detach") else data

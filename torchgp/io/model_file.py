@@ -1,120 +1,35 @@
 """The model file: versioned JSON with formulas as exact text. Reading one runs no code."""
 
 import json
+import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from torchgp.errors import FormulaError, ModelFileError
+from torchgp.io.contents import Contents, faults
+from torchgp.io.model_records import FORMAT, FORMAT_VERSION, StoredModel, restored, stored
+from torchgp.io.reading import read_bounded
 from torchgp.io.writing import write_then_rename
-from torchgp.language.expression import Expression, definition
-from torchgp.language.front import Member, Result, Uncertainty
 from torchgp.language.operators import Operator
 
 FILE_NAME = "model.json"  # within a run folder
-FORMAT = "torchgp-model"
-FORMAT_VERSION = 2
-MAX_BYTES = 8 * 2**20
-MAX_MEMBERS = 1000
-
-Task = Literal["regression", "classification", "custom"]
-Label = str | bool | int | float
-
-
-@dataclass(frozen=True, repr=False)
-class Contents:
-    result: Result
-    target: str  # a team's targets are joined by commas
-    #: Plain data, never checked against `Settings`: a file outlives the settings of its release.
-    settings: dict[str, Any]
-    variables: tuple[str, ...]  # the table's inputs
-    outputs: tuple[str, ...]  # what each member of the formula gives: a target, or a class
-    task: Task = "regression"
-    classes: tuple[Label, ...] = ()
-    group: str | None = None  # the column that says which group's constants a row takes
-
-
-class _Record(BaseModel):
-    # JSON has no infinity, and a loss on held-out rows may be infinite.
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
-
-class _StoredOperator(_Record):
-    definition: str | None  # None for one that must be supplied
-    takes: tuple[str, ...]
-    gives: str
-
-
-class _StoredMember(_Record):
-    formula: str
-    loss: float
-    r2: float
-    validation_loss: float | None = None
-    accuracy: float | None = None
-    reduced_chi2: float | None = None
-    operators: list[str] = []
-    group_constants: list[str] = []  # their names in the formula
-    groups: dict[str, tuple[float, ...]] | None = None
-    uncertainty: Uncertainty | None = None
-
-
-class _StoredModel(_Record):
-    format: str
-    format_version: int = Field(ge=1)
-    variables: tuple[str, ...]
-    target: str
-    outputs: tuple[str, ...] = ()
-    task: Task = "regression"
-    classes: tuple[Label, ...] = ()
-    group: str | None = None
-    operators: dict[str, _StoredOperator] = {}
-    front: list[_StoredMember] = Field(min_length=1, max_length=MAX_MEMBERS)
-    pick: int = Field(ge=0)
-    generations: int
-    evaluations: int
-    seed: int
-    stop_reason: str
-    settings: dict[str, Any]
-
-
-_SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups", "uncertainty")
-_SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason")
-_TABLE = ("target", "settings", "variables", "outputs", "task", "classes", "group")
-
-
-def _fields(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in names}
+MAX_BYTES = 16 * 2**20
 
 
 def write(path: Path, contents: Contents) -> None:
-    front = contents.result.front
-    stored = _StoredModel(
-        format=FORMAT,
-        format_version=FORMAT_VERSION,
-        operators={
-            op.name: _StoredOperator(
-                definition=definition(op) if op.body else None, takes=op.takes, gives=op.gives
-            )
-            for member in front
-            for op in member.expression.operators
-        },
-        front=[
-            _StoredMember(
-                formula=str(member.expression),
-                operators=[op.name for op in member.expression.operators],
-                group_constants=list(member.expression.variables[len(contents.variables) :]),
-                **_fields(member, _SCORES),
-            )
-            for member in front
-        ],
-        **_fields(contents.result, _SEARCH),
-        **_fields(contents, _TABLE),
-    )
+    """Writes only what `read` reads."""
+    operators = [op for member in contents.result.front for op in member.expression.operators]
     try:
-        write_then_rename(path, stored.model_dump_json(indent=2, exclude_defaults=True) + "\n")
+        data = _within_limits(contents)
+        _decoded(data, operators, "the model")
+    except ValueError as error:
+        raise ModelFileError(f"cannot save {path}: {error}") from None
+    try:
+        write_then_rename(path, data.decode())
     except FileNotFoundError:
         raise ModelFileError(f"cannot save {path}: there is no folder {path.parent}") from None
     except OSError as error:
@@ -122,69 +37,63 @@ def write(path: Path, contents: Contents) -> None:
 
 
 def read(path: Path, supplied: Iterable[Operator] = ()) -> Contents:
+    return _decoded(read_bounded(path, MAX_BYTES, "model", ModelFileError), supplied, str(path))
+
+
+def _within_limits(contents: Contents) -> bytes:
+    """The file. Sooner than lose a search, it leaves out the largest formulas but the pick."""
+    result = contents.result
+    others = [place for place in range(len(result.front)) if place != result.pick]
+    while True:
+        places = sorted([*others, result.pick])
+        front = tuple(result.front[place] for place in places)
+        kept = replace(result, front=front, pick=places.index(result.pick))
+        record = stored(replace(contents, result=kept))
+        for indent in () if (limit := record.excess()) else (2, None):
+            data = record.model_dump_json(indent=indent, exclude_defaults=True).encode() + b"\n"
+            if len(data) <= MAX_BYTES:
+                if len(front) < len(result.front):
+                    warnings.warn(
+                        f"a model file has room for {len(front)} of this front's "
+                        f"{len(result.front)} formulas: the pick and the smallest",
+                        RuntimeWarning,
+                        stacklevel=4,
+                    )
+                return data
+        if not others:
+            raise ModelFileError(f"a file holds {limit or f'{MAX_BYTES >> 20} MB'} at most")
+        del others[len(others) * 3 // 4 :]
+
+
+def _decoded(data: bytes, supplied: Iterable[Operator], source: str) -> Contents:
     try:
-        stored = _StoredModel.model_validate(_document(path))
-        operators = _operators(stored, {op.name: op for op in supplied}, path)
-        front = tuple(
-            Member(
-                Expression.parse(
-                    each.formula,
-                    (*stored.variables, *each.group_constants),
-                    [op for op in operators if op.name in each.operators],
-                ),
-                **_fields(each, _SCORES),
-            )
-            for each in stored.front
-        )
+        record = StoredModel.model_validate(_document(data, source))
+        if limit := record.excess():
+            raise ModelFileError(f"{source} has over {limit}: too large to be a model")
+        contents = restored(record, supplied, source)
+        fault = next(faults(contents), None)
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise ModelFileError(f"{path} is damaged: {where}: {first['msg'].lower()}") from None
+        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
     except FormulaError as error:
-        raise ModelFileError(f"{path} is damaged: {error}") from None
-    if stored.pick >= len(front):
-        raise ModelFileError(f"{path} is damaged: its pick is not a member of its front")
-    if len(set(stored.variables)) < len(stored.variables):
-        raise ModelFileError(f"{path} is damaged: two variables have one name")
-    table: dict[str, Any] = _fields(stored, _TABLE) | {
-        "outputs": stored.outputs or (stored.target,)
-    }
-    return Contents(Result(front, **_fields(stored, _SEARCH)), **table)
+        fault = str(error)
+    if fault:
+        raise ModelFileError(f"{source} is damaged: {fault}")
+    return contents
 
 
-def _operators(stored: _StoredModel, supplied: dict[str, Operator], path: Path) -> list[Operator]:
-    found = []
-    for name, each in stored.operators.items():
-        if each.definition is not None:
-            op = replace(Operator.parse(each.definition), takes=each.takes, gives=each.gives)
-        elif (op := supplied.get(name)) is None or op.arity != len(each.takes):  # type: ignore[assignment]
-            raise ModelFileError(
-                f'{path} uses the operator "{name}" of {len(each.takes)} argument(s), which a file '
-                "cannot hold; supply it with load(..., operators=[...]) or with --plugin"
-            )
-        found.append(op)
-    return found
-
-
-def _document(path: Path) -> dict[str, Any]:
+def _document(data: bytes, source: str) -> dict[str, Any]:
     """The file's JSON, once it is known to be a model in a format that this release reads."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ModelFileError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise ModelFileError(f"{path} is over {MAX_BYTES >> 20} MB: too large to be a model")
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):
-        raise ModelFileError(f"{path} is cut short, or is not a torchgp model") from None
+        raise ModelFileError(f"{source} is cut short, or is not a torchgp model") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ModelFileError(f"{path} is not a torchgp model")
+        raise ModelFileError(f"{source} is not a torchgp model")
     version = document.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ModelFileError(
-            f"{path} has format version {version}, which is newer than this release's "
+            f"{source} has format version {version}, which is newer than this release's "
             f"{FORMAT_VERSION}; upgrade torchgp to open it"
         )
     return document

@@ -1,6 +1,6 @@
 """One immutable formula."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from torchgp.errors import DataError
-from torchgp.language.arrays import Values, computed
+from torchgp.language.arrays import as_numbers
+from torchgp.language.evaluation import Plan
 from torchgp.language.nodes import Node, Variable, fold, fold_each, split
 from torchgp.language.operators import BuiltIn, Operator
 from torchgp.language.printing import infix, quote
 
 T = TypeVar("T")
 
-_CHUNK_ROWS = 16_384  # keeps the intermediate arrays in cache
+NOTEBOOK_DIGITS = 5
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,14 @@ class Expression:
     def operators(self) -> tuple[Operator, ...]:
         """The user's operators and named constants in it, which `parse` needs to read it back."""
         nodes = (node for each in (self, *self._bodies) for node in each.nodes)
-        used = (n for n in nodes if isinstance(n, Operator) and not isinstance(n, BuiltIn))
-        return tuple(op for op in dict.fromkeys(used) if op not in self.functions)
+        used = {n.name: n for n in nodes if isinstance(n, Operator) and not isinstance(n, BuiltIn)}
+        own = {op.name for op in self.functions}
+        return tuple(op for name, op in used.items() if name not in own)
+
+    @cached_property
+    def steps(self) -> int:
+        """The number of nodes that evaluating it visits, through the bodies of operators."""
+        return sum(n.body.steps if isinstance(n, Operator) and n.body else 1 for n in self.nodes)
 
     @property
     def _bodies(self) -> list["Expression"]:
@@ -129,8 +136,9 @@ class Expression:
 
     def format(self, digits: int | None = None) -> str:
         """Infix text, with constants exact or rounded to `digits` significant digits."""
-        text = infix(self.nodes, self.variables, digits)
-        definitions = (definition(op, digits) for op in self.functions)
+        named = {op.name for op in (*self.operators, *self.functions)}
+        text = infix(self.nodes, self.variables, digits, named)
+        definitions = (definition(op, digits, named) for op in self.functions)
         return text + " where " * bool(self.functions) + "; ".join(definitions)
 
     def __str__(self) -> str:
@@ -149,21 +157,26 @@ class Expression:
             raise DataError(
                 f"expected data of shape (rows, {len(self.variables)}), got {table.shape}"
             )
-        result = np.empty((len(self.members), len(table)))
-        with np.errstate(all="ignore"):
-            for start in range(0, len(table), _CHUNK_ROWS):
-                rows = slice(start, start + _CHUNK_ROWS)
-                for values, member in zip(result, self.members, strict=True):
-                    values[rows] = member._on(table[rows])
+        for column in () if table.dtype.kind in "fiub" else self.used_columns:
+            as_numbers(table[:, column], self.variables[column])
+        result = self._plan(table)
         return result[0] if len(result) == 1 else result.T
 
-    def _on(self, rows: NDArray[Any]) -> Values:
-        columns = {i: np.array(rows[:, i], np.float64).view(Values) for i in self.used_columns}
-        return self.unfold(lambda c: np.array([c]).view(Values), columns.__getitem__, computed)
+    @cached_property
+    def _plan(self) -> Plan:
+        return Plan(self.members)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expression, (self.nodes, self.variables, self.functions)  # without what is cached
+
+    def _repr_latex_(self) -> str:
+        import torchgp  # whose exports lie above the language
+
+        return f"${torchgp.to_latex(self, NOTEBOOK_DIGITS)}$"
 
 
-def definition(op: Operator, digits: int | None = None) -> str:
+def definition(op: Operator, digits: int | None = None, named: Collection[str] = ()) -> str:
     """The text that `Operator.parse` reads, of an operator that has a body."""
     assert op.body is not None
     arguments = f"({', '.join(map(quote, op.body.variables))})" if op.arity else ""
-    return f"{op.name}{arguments} = {op.body.format(digits)}"
+    return f"{op.name}{arguments} = {infix(op.body.nodes, op.body.variables, digits, named)}"

@@ -17,16 +17,19 @@ from torchgp.language.printing import BINDING, COMPARISON, NOT, OR, POWER, POWER
 MAX_CHARACTERS = 100_000
 MAX_NESTING = 250  # a level takes up to three of Python's 1,000 frames
 MAX_FUNCTIONS = 64
+MAX_TEAM = 1000
 
 _INFIX = {op.symbol: op for op in OPERATORS.values() if op.symbol and op.arity == 2}
 _SPELLINGS = {"^": "**", "[": "(", "]": ")"}
 _ALIASES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
+_NO_FUNCTION = {*BINDING, "where"}  # the words that may follow a column named "where"
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
       | (?P<name>[^\W\d]\w*)
       | (?P<quoted>"(?:[^"\\]|\\.)*"|'[^']*'|`[^`]*`)
+      | (?P<unclosed>["'`].*)
       | (?P<symbol>\*\*|[<>=]=|\S)""",
-    re.VERBOSE,
+    re.VERBOSE | re.DOTALL,
 )
 
 
@@ -43,9 +46,8 @@ def parse(
     parser = _Parser(text, operators)
     functions = parser.functions()
     formula = parser.formula(variables, team=True)
-    parser.finish("where")
-    names = tuple(formula.variables if variables is None else variables)
-    return limited(Expression(formula.nodes, names, functions))
+    parser.finish()
+    return limited(Expression(formula.nodes, formula.variables, functions))
 
 
 def parse_definition(text: str) -> Operator:
@@ -74,6 +76,8 @@ class _Parser:
             _Token(match.lastgroup or "", _SPELLINGS.get(match[0], match[0]), match.start())
             for match in _TOKEN.finditer(text)
         ] + [_Token("end", "", len(text))]
+        if len(self.tokens) > 1 and (last := self.tokens[-2]).kind == "unclosed":
+            raise FormulaError(f"the quote at character {last.position + 1} is never closed")
         self.next = 0
         self.nodes: list[Node] = []
         self.operators = OPERATORS | {op.name: op for op in operators}
@@ -83,14 +87,18 @@ class _Parser:
         self.nodes, self.open_ended = [], variables is None
         self.columns = {name: index for index, name in enumerate(variables or ())}
         self.expression(OR, 0)
+        members = 1
         while team and self.accept(";"):
+            if (members := members + 1) > MAX_TEAM:
+                raise FormulaError(f"a team may have {MAX_TEAM:,} formulas at most")
             self.expression(OR, 0)
-        return Expression(tuple(self.nodes), tuple(self.columns))
+        names = self.columns if variables is None else variables
+        return Expression(tuple(self.nodes), tuple(names))
 
     def functions(self) -> tuple[Operator, ...]:
         """Reads what follows "where" ahead of the formula, which needs it."""
         for place, (word, name) in enumerate(pairwise(self.tokens)):
-            if word.text == "where" and name.kind == "name" and name.text not in BINDING:
+            if word.text == "where" and name.kind == "name" and name.text not in _NO_FUNCTION:
                 self.next = place
                 break
         else:
@@ -104,7 +112,7 @@ class _Parser:
                 raise FormulaError(f"a formula may define {MAX_FUNCTIONS} functions at most")
             self.operators[op.name] = op
         self.finish()
-        self.next = 0
+        self.tokens[place:], self.next = [_Token("end", "", word.position)], 0
         return tuple(functions)
 
     def definition(self) -> Operator:
@@ -120,8 +128,8 @@ class _Parser:
         self.expect("=")
         return defined(name.text, self.formula(arguments))
 
-    def finish(self, *also: str) -> None:
-        if self.peek().text not in ("", *also):
+    def finish(self) -> None:
+        if self.peek().kind != "end":
             self.fail("an operator", self.peek())
 
     def accept(self, text: str) -> bool:
@@ -167,7 +175,7 @@ class _Parser:
         elif token.text in ("-", "+"):
             self.expression(SIGN, nesting)
             self.nodes += [OPERATORS["neg"]] if token.text == "-" else []
-        elif token.text == "not":
+        elif token.text == "not" and ("not" not in self.columns or self.opens_operand()):
             self.expression(NOT, nesting)
             self.nodes.append(OPERATORS["not"])
         elif token.text == "(":
@@ -182,11 +190,17 @@ class _Parser:
         else:
             self.fail('a number, a name or "("', token)
 
+    def opens_operand(self) -> bool:
+        """Whether the next token can only be the start of one."""
+        token = self.peek()
+        return token.text == "(" or not (token.kind in ("symbol", "end") or token.text in BINDING)
+
     def call(self, name: str, nesting: int) -> None:
         name, count = name if name in self.operators else _ALIASES.get(name, name), 0
         if name not in self.operators and (self.blanks is None or name in self.columns):
             raise FormulaError(unknown("operator", name, self.operators))
-        while self.accept("," if count else "("):
+        self.expect("(")
+        while self.accept(",") if count else self.peek().text != ")":
             self.expression(OR, nesting)
             count += 1
         self.expect(")")
@@ -201,8 +215,9 @@ class _Parser:
         return self.blanks[name]
 
     def is_number(self, token: _Token) -> bool:
-        is_pi = token.text == "pi" and "pi" not in self.columns and "pi" not in self.operators
-        return token.kind == "number" or is_pi
+        if token.text == "pi":
+            return "pi" not in self.operators and (self.open_ended or "pi" not in self.columns)
+        return token.kind == "number"
 
     def number(self, token: _Token) -> float:
         value = math.pi if token.text == "pi" else float(token.text)

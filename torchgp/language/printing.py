@@ -3,7 +3,7 @@
 import json
 import keyword
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from torchgp.language.nodes import Node, fold_each
@@ -16,26 +16,42 @@ BINDING |= dict.fromkeys(("<", "<=", ">", ">=", "=="), COMPARISON)
 POWERS = {str(op.exponent): op for op in OPERATORS.values() if op.exponent is not None}
 
 
+#: Text, or pieces in order. They are joined once, so that a long formula is not copied at each node.
+_Pieces = str | tuple["_Pieces", ...]
+
+
 class _Text(NamedTuple):
-    text: str
+    pieces: _Pieces
     binding: int
     is_number: bool = False
 
-    def within(self, binding: int) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
+    def within(self, binding: int) -> _Pieces:
+        return self.pieces if self.binding >= binding else ("(", self.pieces, ")")
 
 
 def quote(name: str) -> str:
     """A variable's name as a formula spells it: bare where that is unambiguous."""
-    reserved = name in OPERATORS or name == "pi" or keyword.iskeyword(name)
+    reserved = name in OPERATORS or name in ("pi", "where") or keyword.iskeyword(name)
     if name.isidentifier() and name.replace("_", "a").isalnum() and not reserved:
         return name
     return json.dumps(name, ensure_ascii=not name.isprintable())
 
 
-def infix(nodes: Sequence[Node], variables: Sequence[str], digits: int | None = None) -> str:
-    """The formula as text. Constants are exact, or rounded to `digits` significant digits."""
-    pi_is_free = "pi" not in (*variables, *(n.name for n in nodes if isinstance(n, Operator)))
+def infix(
+    nodes: Sequence[Node],
+    variables: Sequence[str],
+    digits: int | None = None,
+    named: Collection[str] = (),
+) -> str:
+    """The formula as text. Constants are exact, or rounded to `digits` significant digits.
+
+    `named` are the operators of the text around it.
+    """
+    columns = set(variables)
+    pi_is_free = not any(
+        "pi" in names
+        for names in (columns, named, (n.name for n in nodes if isinstance(n, Operator)))
+    )
 
     def constant(value: float) -> _Text:
         size = abs(value)
@@ -43,29 +59,44 @@ def infix(nodes: Sequence[Node], variables: Sequence[str], digits: int | None = 
             text = "pi"
         else:
             text = (repr(size) if digits is None else f"{size:.{digits}g}").removesuffix(".0")
-        return _Text(f"-{text}", SIGN, True) if value < 0 else _Text(text, ATOM, True)
+        negative = math.copysign(1, value) < 0
+        return _Text(f"-{text}", SIGN, True) if negative else _Text(text, ATOM, True)
 
-    members = fold_each(nodes, constant, lambda i: _Text(quote(variables[i]), ATOM), _apply)
-    return "; ".join(each.text for each in members)
+    def operator(op: Operator, *arguments: _Text) -> _Text:
+        if not arguments:  # a bare name would mean the variable
+            return _Text(op.name + "()" * (op.name in columns), ATOM)
+        if op.symbol == "not":  # and so would "not" before a sign
+            return _Text(("not ", arguments[0].within(ATOM if "not" in columns else SUM)), NOT)
+        return _apply(op, *arguments)
+
+    members = fold_each(nodes, constant, lambda i: _Text(quote(variables[i]), ATOM), operator)
+    return "; ".join(_joined(each.pieces) for each in members)
 
 
 def _apply(op: Operator, *arguments: _Text) -> _Text:
-    if not arguments:
-        return _Text(op.name, ATOM)
     left, right = arguments[0], arguments[-1]
     if op.exponent is not None:
-        return _Text(f"{left.within(ATOM)}**{op.exponent}", POWER)
+        return _Text((left.within(ATOM), f"**{op.exponent}"), POWER)
     if op.symbol is None:
-        return _Text(f"{op.name}({', '.join(each.text for each in arguments)})", ATOM)
-    if op.symbol == "not":
-        return _Text(f"not {left.within(SUM)}", NOT)
+        others = ((", ", each.pieces) for each in arguments[1:])
+        return _Text((op.name, "(", left.pieces, *others, ")"), ATOM)
     if op.arity == 1:
-        return _Text(f"-({left.text})" if left.is_number else f"-{left.within(POWER)}", SIGN)
+        return _Text(("-", ("(", left.pieces, ")") if left.is_number else left.within(POWER)), SIGN)
     binding = BINDING[op.symbol]
     if binding == POWER:
-        exponent = f"{right.text}.0" if right.text in POWERS else right.within(SIGN)
-        return _Text(f"{left.within(ATOM)}**{exponent}", POWER)
+        point = ".0" * (right.is_number and right.pieces in POWERS)
+        return _Text((left.within(ATOM), "**", right.within(SIGN), point), POWER)
     if binding <= SUM:
         first = left.within(binding + (binding == COMPARISON))
-        return _Text(f"{first} {op.symbol} {right.within(binding + 1)}", binding)
-    return _Text(f"{left.within(PRODUCT)}{op.symbol}{right.within(POWER)}", PRODUCT)
+        return _Text((first, f" {op.symbol} ", right.within(binding + 1)), binding)
+    return _Text((left.within(PRODUCT), op.symbol, right.within(POWER)), PRODUCT)
+
+
+def _joined(pieces: _Pieces) -> str:
+    words, pending = [], [pieces]
+    while pending:
+        if isinstance(piece := pending.pop(), str):
+            words.append(piece)
+        else:
+            pending += piece[::-1]
+    return "".join(words)

@@ -1,0 +1,174 @@
+"""The records of a model file, and how a model turns into them and back."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from torchgp.errors import FormulaError, ModelFileError, unknown
+from torchgp.io.contents import Contents, Label, Task
+from torchgp.language.expression import Expression, definition
+from torchgp.language.front import Member, Result, Uncertainty
+from torchgp.language.operators import Operator
+
+FORMAT = "torchgp-model"
+FORMAT_VERSION = 2
+MAX_MEMBERS = 1000
+MAX_OPERATORS = 1000
+MAX_FORMULA_CHARACTERS = 2_000_000  # of all formulas and definitions together
+MAX_MEMBERS_TIMES_VARIABLES = 10_000_000  # each formula is read against all the variables
+
+T = TypeVar("T")
+# Without fail_fast, a long list of wrong values would fill the memory with errors.
+_Row = Annotated[tuple[T, ...], Field(fail_fast=True)]
+_ByName = Annotated[dict[str, T], Field(fail_fast=True)]
+_Count = Annotated[int, Field(ge=0, lt=2**64)]
+
+
+class _Record(BaseModel):
+    # JSON has no infinity, and a loss on held-out rows may be infinite.
+    model_config = ConfigDict(ser_json_inf_nan="strings", defer_build=True)
+
+
+class _StoredOperator(_Record):
+    definition: str | None  # None for one that must be supplied
+    takes: _Row[str]
+    gives: str
+    rarity: float = 0.0
+
+
+class _StoredUncertainty(_Record):
+    covariance: _Row[_Row[float]]
+    noise: float
+    freedom: _Count
+
+
+class _StoredMember(_Record):
+    formula: str
+    loss: float
+    r2: float
+    validation_loss: float | None = None
+    accuracy: float | None = None
+    reduced_chi2: float | None = None
+    operators: _Row[str] = ()
+    group_constants: _Row[str] = ()  # their names in the formula
+    groups: _ByName[_Row[float]] | None = None
+    uncertainty: _StoredUncertainty | None = None
+
+
+class StoredModel(_Record):
+    format: str
+    format_version: int = Field(ge=1, le=FORMAT_VERSION)
+    variables: _Row[str]
+    target: str
+    outputs: _Row[str] = ()  # in version 1, the target
+    task: Task = "regression"
+    classes: _Row[Label] = ()
+    group: str | None = None
+    operators: _ByName[_StoredOperator] = {}
+    front: _Row[_StoredMember] = Field(min_length=1)
+    pick: _Count
+    generations: _Count
+    evaluations: _Count
+    seed: _Count
+    stop_reason: str
+    settings: dict[str, Any]
+
+    def excess(self) -> str | None:
+        """The limit that it is past, if any."""
+        texts = [each.formula for each in self.front]
+        texts += [each.definition or "" for each in self.operators.values()]
+        counts = {
+            "formulas": (len(self.front), MAX_MEMBERS),
+            "operators": (len(self.operators), MAX_OPERATORS),
+            "characters of formulas": (sum(map(len, texts)), MAX_FORMULA_CHARACTERS),
+            "formulas times variables": (
+                len(self.front) * len(self.variables),
+                MAX_MEMBERS_TIMES_VARIABLES,
+            ),
+        }
+        return next((f"{most:,} {what}" for what, (n, most) in counts.items() if n > most), None)
+
+
+_SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups")
+_SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason")
+_TABLE = ("target", "settings", "variables", "task", "group")
+
+
+def _fields(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
+
+
+def stored(contents: Contents) -> StoredModel:
+    front = contents.result.front
+    operators = {op.name: op for member in front for op in member.expression.operators}
+    return StoredModel(
+        format=FORMAT,
+        format_version=FORMAT_VERSION,
+        outputs=contents.outputs,
+        classes=tuple(each if isinstance(each, Label) else str(each) for each in contents.classes),
+        operators={
+            name: _StoredOperator(
+                definition=definition(op) if op.body else None,
+                **_fields(op, ("takes", "gives", "rarity")),
+            )
+            for name, op in operators.items()
+        },
+        front=tuple(
+            _StoredMember(
+                formula=str(member.expression),
+                operators=tuple(op.name for op in member.expression.operators),
+                group_constants=member.expression.variables[len(contents.variables) :],
+                uncertainty=member.uncertainty and _StoredUncertainty(**vars(member.uncertainty)),
+                **_fields(member, _SCORES),
+            )
+            for member in front
+        ),
+        **_fields(contents.result, _SEARCH),
+        **_fields(contents, _TABLE),
+    )
+
+
+def restored(model: StoredModel, supplied: Iterable[Operator], source: str) -> Contents:
+    """Raises `FormulaError` for a damaged formula."""
+    given = {op.name: op for op in supplied}
+    operators = {
+        name: _operator(name, each, given.get(name), source)
+        for name, each in model.operators.items()
+    }
+    front = tuple(_member(each, model.variables, operators) for each in model.front)
+    return Contents(
+        Result(front, **_fields(model, _SEARCH)),
+        outputs=model.outputs or (model.target,),
+        classes=model.classes,
+        **_fields(model, _TABLE),
+    )
+
+
+def _member(
+    member: _StoredMember, variables: tuple[str, ...], operators: dict[str, Operator]
+) -> Member:
+    for name in member.operators:
+        if name not in operators:
+            raise FormulaError(unknown("operator", name, operators))
+    own = [operators[name] for name in member.operators]
+    return Member(
+        Expression.parse(member.formula, variables + member.group_constants, own),
+        uncertainty=member.uncertainty and Uncertainty(**dict(member.uncertainty)),
+        **_fields(member, _SCORES),
+    )
+
+
+def _operator(name: str, record: _StoredOperator, given: Operator | None, source: str) -> Operator:
+    if record.definition is not None:
+        op = Operator.parse(record.definition)
+        if op.name != name:
+            raise FormulaError(f'the definition of "{name}" defines "{op.name}"')
+        return replace(op, **_fields(record, ("takes", "gives", "rarity")))
+    if given is None or given.arity != len(record.takes):
+        raise ModelFileError(
+            f'{source} uses the operator "{name}" of {len(record.takes)} argument(s), which a file '
+            "cannot hold; supply it with load(..., operators=[...]) or with --plugin"
+        )
+    return given
