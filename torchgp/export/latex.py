@@ -1,29 +1,115 @@
-"""A formula in LaTeX, for math mode."""
+"""A formula in LaTeX, for math mode with amsmath, and a front as a table."""
 
+import math
 import re
+from typing import ClassVar
 
-import sympy
-from sympy.printing.latex import greek_letters_set
-
-from torchgp.export.symbolic import to_sympy
+from torchgp.export.printer import Rule, Text
+from torchgp.export.subject import Subject, group_constants
+from torchgp.export.typeset import FRACTION, GREEK, Typeset
 from torchgp.language.expression import Expression
+from torchgp.language.printing import ATOM, OR, POWER
 
-#: Names that SymPy typesets well: a letter, Latin or spelt-out Greek, and perhaps a subscript.
-#: It would take the end of a longer name for an accent, as in "xbar" and "alarm".
-_LETTER = re.compile(rf"([A-Za-z]|{'|'.join(greek_letters_set)})(_?[0-9]+|_[A-Za-z])?")
-_ESCAPES = str.maketrans(
+SCORE_DIGITS = 4
+_COMMANDS = {letter: rf"\{name}" for name, letter in GREEK.items()}
+_ESCAPES = (
     {character: f"\\{character}" for character in " #$%&_{}"}
-    | {"\\": r"\backslash{}", "^": r"\hat{}", "~": r"\sim{}", "\n": r"\ "}
+    | {"\\": r"\backslash{}", "^": r"\hat{}", "~": r"\sim{}", "-": r"\text{-}", "'": "{'}"}
+    | {letter: f"{command}{{}}" for letter, command in _COMMANDS.items()}
+    | {"\N{MICRO SIGN}": r"\mu{}", "°": r"{}^{\circ}"}
 )
+_SYMBOLS = {"<=": r"\leq", ">=": r"\geq", "==": "=", "and": r"\wedge", "or": r"\vee"}
+_SYMBOLS |= {"not": r"\neg ", "-": "-"}
+_STANDARD = {"sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"}
+_STANDARD |= {"exp", "log", "min", "max"}
+
+
+def _escaped(word: str) -> str:
+    def spelt(character: str) -> str:
+        if character in _ESCAPES or not character.isprintable():
+            return _ESCAPES.get(character, r"\ ")
+        return character if character.isascii() else rf"\text{{{character}}}"
+
+    return "".join(map(spelt, word))
+
+
+class Latex(Typeset):
+    rules: ClassVar = {
+        "div": Rule(r"\frac{#1}{#2}", FRACTION),
+        "pow": Rule("#1^{#2}", POWER, (ATOM, OR)),
+        "sqrt": Rule(r"\sqrt{#1}"),
+        "cbrt": Rule(r"\sqrt[3]{#1}"),
+        "abs": Rule(r"\left|#1\right|"),
+        "if": Rule(r"\begin{cases} #2 & \text{if } #1 \\ #3 & \text{otherwise} \end{cases}", OR),
+    }
+    brackets, pi, subscript = r"\left(#1 \right)", r"\pi", "#1_{#2}"
+    lines, line = r"\begin{aligned} #1 \end{aligned}", "#1 & #2"
+    superscript_e = Rule("e^{#1}", POWER)
+
+    def letter(self, letter: str) -> str:
+        return _COMMANDS.get(letter, letter)
+
+    def word(self, word: str) -> str:
+        return rf"\mathrm{{{_escaped(word)}}}"
+
+    def operator(self, name: str) -> str:
+        return rf"\{name}" if name in _STANDARD else rf"\operatorname{{{_escaped(name)}}}"
+
+    def symbol(self, symbol: str) -> str:
+        return _SYMBOLS.get(symbol, symbol)
+
+    def call(self, function: str, *arguments: Text) -> Text:
+        listed = super().call("", *arguments).text
+        return Text(f"{function}{{{listed}}}" if arguments else function)
+
+    def times(self, left: str, right: str) -> str:
+        # Side by side, 2 and a half would be a mixed number, and two words would be one.
+        if right[0].isdigit() or (left[-1].isdigit() and right.startswith(r"\frac")):
+            return rf"{left} \cdot {right}"
+        spaced = right.startswith(r"\mathrm") or re.search(r"\\mathrm\{[^{}]*\}$", left[-200:])
+        return rf"{left} \, {right}" if spaced else f"{left} {right}"
+
+    def stacked(self, lines: list[str]) -> str:
+        return r" \\ ".join(line.strip() for line in lines)
 
 
 def to_latex(expression: Expression, digits: int | None = None) -> str:
     """The formula, with constants exact or rounded to `digits` significant digits."""
-    used = (expression.variables[index] for index in expression.used_columns)
-    words = {
-        sympy.Symbol(name): rf"\mathrm{{{name.translate(_ESCAPES)}}}"
-        for name in used
-        if name == "pi" or not _LETTER.fullmatch(name)
-    }
-    # Sorting the terms would evaluate them, which is as slow as simplifying.
-    return sympy.latex(to_sympy(expression, digits), symbol_names=words, order="none")
+    return Latex(expression, digits).text()
+
+
+def latex_formula(model: Subject, digits: int | None = None) -> str:
+    best = model.result.best
+    return Latex(best.expression, digits).text(group_constants(model, best)) + "\n"
+
+
+def latex_table(model: Subject, digits: int | None = None) -> str:
+    """The front, with the picked formula's size in bold."""
+    headings = {"loss": "Loss", "validation_loss": "Held-out loss", "r2": "$R^2$"}
+    headings |= {"accuracy": "Accuracy", "reduced_chi2": r"$\chi^2_\nu$"}
+    front, best = model.result.front, model.result.best
+    scores = [name for name in headings if getattr(best, name) is not None]
+    numbers = Latex(best.expression, SCORE_DIGITS)
+
+    def score(value: float | None) -> str:
+        is_known = value is not None and math.isfinite(value)
+        return f"${numbers.constant(value or 0.0).text}$" if is_known else "--"
+
+    rows = [
+        [
+            rf"\textbf{{{member.size}}}" if member is best else str(member.size),
+            *(score(getattr(member, name)) for name in scores),
+            f"${to_latex(member.expression, digits)}$",
+        ]
+        for member in front
+    ]
+    head, *body = (
+        " & ".join(row) + r" \\" for row in (["Size", *map(headings.get, scores), "Formula"], *rows)
+    )
+    lines = [
+        r"% Needs \usepackage{amsmath, booktabs}",
+        rf"\begin{{tabular}}{{r{'r' * len(scores)}l}}",
+        *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"

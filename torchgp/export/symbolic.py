@@ -10,6 +10,7 @@ from functools import cmp_to_key
 from typing import Any
 
 import sympy
+from sympy.functions.elementary.piecewise import ExprCondPair
 
 from torchgp.language.expression import Expression
 from torchgp.language.operators import Operator
@@ -20,15 +21,24 @@ _LARGEST_INTEGER = 2**53  # every float beyond is whole, but says nothing of its
 
 
 def to_sympy(expression: Expression, digits: int | None = None) -> sympy.Expr:
-    """The formula over plain symbols. Constants are exact, or rounded to `digits` digits."""
-    return expression.fold(
-        lambda value: _Term(_number(value, digits)),
-        lambda index: _Term(sympy.Symbol(expression.variables[index])),
-        _apply,
-    ).expr
+    """The formula over plain symbols, with its functions written out. A team is a `Tuple`.
+
+    Constants are exact, or rounded to `digits` digits.
+    """
+    members = [
+        member.unfold(
+            lambda value: _Term(_number(value, digits)),
+            lambda index: _Term(sympy.Symbol(expression.variables[index])),
+            _apply,
+        ).expr
+        for member in expression.members
+    ]
+    return members[0] if len(members) == 1 else sympy.Tuple(*members)
 
 
 def _apply(op: Operator, *arguments: "_Term") -> "_Term":
+    if op.opaque is not None:
+        return _Term(sympy.Function(op.name)(*(each.expr for each in arguments)))
     return op.function(*arguments) if op.exponent is None else arguments[0] ** op.exponent
 
 
@@ -73,6 +83,10 @@ def _reciprocal(factor: sympy.Expr) -> sympy.Expr:
     return _power(factor, sympy.S.NegativeOne)
 
 
+def _relation(kind: Any) -> Callable[..., Any]:
+    return lambda term, other: _Test(kind(term.expr, _operand(other), evaluate=False))
+
+
 class _Term:
     """A SymPy expression with the arithmetic and tensor methods that operator records call."""
 
@@ -114,3 +128,37 @@ class _Term:
 
     def __rtruediv__(self, other: float) -> "_Term":
         return self**-1 * other
+
+    def where(self, mask: "_Test", other: "_Term | float") -> "_Term":
+        return _Term(_choice(mask.holds, self.expr, _operand(other)))
+
+    __lt__, __le__, __gt__, __ge__ = map(_relation, (sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge))
+    __eq__, __ne__ = _relation(sympy.Eq), _relation(sympy.Ne)
+
+
+def _choice(holds: Any, first: sympy.Expr, second: sympy.Expr) -> sympy.Expr:
+    # A pair built in the usual way rewrites a condition that holds another choice.
+    pairs = ((first, holds), (second, sympy.true))
+    return sympy.Piecewise(*(sympy.Tuple.__new__(ExprCondPair, *p) for p in pairs), evaluate=False)
+
+
+class _Test(_Term):
+    """A condition, which is 1 or 0 where a number is needed."""
+
+    def __init__(self, holds: Any) -> None:
+        super().__init__(_choice(holds, sympy.S.One, sympy.S.Zero))
+        self.holds = holds
+
+    def __and__(self, other: "_Test") -> "_Test":
+        return _Test(sympy.And(self.holds, other.holds, evaluate=False))
+
+    def __or__(self, other: "_Test") -> "_Test":
+        return _Test(sympy.Or(self.holds, other.holds, evaluate=False))
+
+    def __eq__(self, other: Any) -> Any:
+        if isinstance(other, _Term) or other != 0:
+            return super().__eq__(other)
+        return _Test(sympy.Not(self.holds, evaluate=False))
+
+    def __ne__(self, other: Any) -> Any:
+        return super().__ne__(other) if isinstance(other, _Term) or other != 0 else self

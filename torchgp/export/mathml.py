@@ -1,0 +1,61 @@
+"""A formula in MathML, which browsers typeset without a script or a font to fetch."""
+
+from html import escape
+from typing import ClassVar
+
+from torchgp.export.printer import Rule
+from torchgp.export.typeset import FRACTION, Typeset
+from torchgp.language.expression import Expression
+from torchgp.language.printing import ATOM, OR, POWER
+
+_SYMBOLS = {"-": "\N{MINUS SIGN}", "<=": "≤", ">=": "≥", "==": "=", "not": "¬"}
+_SYMBOLS |= {"and": "\N{LOGICAL AND}", "or": "\N{LOGICAL OR}"}
+_THIN_SPACE = '<mspace width="0.17em"></mspace>'
+_LEFT = '<mtd style="text-align: left">'
+_CASES = (
+    "<mrow><mo>{</mo><mtable>"
+    f"<mtr>{_LEFT}#2</mtd>{_LEFT}<mtext>if\N{NO-BREAK SPACE}</mtext>#1</mtd></mtr>"
+    f"<mtr>{_LEFT}#3</mtd>{_LEFT}<mtext>otherwise</mtext></mtd></mtr></mtable></mrow>"
+)
+
+
+class MathML(Typeset):
+    rules: ClassVar = {
+        "div": Rule("<mfrac><mrow>#1</mrow><mrow>#2</mrow></mfrac>", FRACTION),
+        "pow": Rule("<msup><mrow>#1</mrow><mrow>#2</mrow></msup>", POWER, (ATOM, OR)),
+        "sqrt": Rule("<msqrt>#1</msqrt>"),
+        "cbrt": Rule("<mroot><mrow>#1</mrow><mn>3</mn></mroot>"),
+        "abs": Rule("<mrow><mo>|</mo><mrow>#1</mrow><mo>|</mo></mrow>"),
+        "if": Rule(_CASES, OR),
+    }
+    brackets, comma = "<mrow><mo>(</mo><mrow>#1</mrow><mo>)</mo></mrow>", "<mo>,</mo>"
+    pi, subscript = "<mi>π</mi>", "<msub>#1#2</msub>"
+    lines = '<mtable displaystyle="true">#1</mtable>'
+    line = f'<mtr><mtd style="text-align: right">#1</mtd>{_LEFT}#2</mtd></mtr>'
+    superscript_e = Rule("<msup><mi>e</mi><mrow>#1</mrow></msup>", POWER)
+
+    def letter(self, letter: str) -> str:
+        return f"<mi>{letter}</mi>"
+
+    def word(self, word: str) -> str:
+        shown = "".join(each if each.isprintable() else " " for each in word)
+        return f'<mi mathvariant="normal">{escape(shown)}</mi>'
+
+    def operator(self, name: str) -> str:
+        return self.word(name)
+
+    def numeral(self, digits: str) -> str:
+        return f"<mn>{digits}</mn>"
+
+    def symbol(self, symbol: str) -> str:
+        return f"<mo>{escape(_SYMBOLS.get(symbol, symbol))}</mo>"
+
+    def times(self, left: str, right: str) -> str:
+        is_number = right.startswith(("<mn>", "<msup><mrow><mn>"))
+        dotted = is_number or (left.endswith("</mn>") and right.startswith("<mfrac>"))
+        return left + (self.symbol("⋅") if dotted else _THIN_SPACE) + right
+
+
+def to_mathml(expression: Expression, digits: int | None = None) -> str:
+    """A `<math>` element, with constants exact or rounded to `digits` significant digits."""
+    return f'<math display="block">{MathML(expression, digits).text()}</math>'

@@ -1,0 +1,134 @@
+"""Mathematical layout, which LaTeX and MathML each spell in their own way."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from torchgp.export.printer import Printer, Rule, Text, filled
+from torchgp.language.operators import OPERATORS, Operator
+from torchgp.language.printing import ATOM, POWER, PRODUCT, SUM
+
+_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+GREEK = dict(zip(_NAMES.split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", strict=True))
+_LETTER = re.compile(
+    rf"([A-Za-z{''.join(GREEK.values())}]|{'|'.join(GREEK)})(?:_?([0-9]+)|_([A-Za-z]))?"
+)
+_FUNCTIONS = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
+#: Brackets a fraction that is raised to a power, and no other.
+FRACTION = POWER
+
+
+class _Letter(NamedTuple):
+    letter: str
+    subscript: str | None
+
+
+def _as_letter(name: str) -> _Letter | None:
+    match = _LETTER.fullmatch(name)
+    letter = match and _Letter(GREEK.get(match[1], match[1]), match[2] or match[3])
+    return None if letter == ("π", None) else letter  # which is the number
+
+
+class Typeset(Printer):
+    subscript: str
+    lines: str  # the frame of a formula of several lines
+    line: str  # one of those, from what stands before and after its alignment point
+    superscript_e: Rule
+
+    def letter(self, letter: str) -> str:
+        raise NotImplementedError
+
+    def word(self, word: str) -> str:
+        """Upright text, escaped."""
+        raise NotImplementedError
+
+    def operator(self, name: str) -> str:
+        """A function's name."""
+        raise NotImplementedError
+
+    def numeral(self, digits: str) -> str:
+        return digits
+
+    def times(self, left: str, right: str) -> str:
+        raise NotImplementedError
+
+    def text(self, groups: Mapping[str, Mapping[str, float]] | None = None) -> str:
+        """The formula, and under it its definitions and each of the `groups`' constants."""
+        members, equals = self.members(self.expression), self.symbol("=")
+        rows = [("", each.text) for each in members]
+        for op, body in self.definitions().items():
+            head = self.apply(op, *(Text(self.name(name)) for name in body.variables))
+            rows.append((head.text, f"{equals} {self.members(body)[0].text}"))
+        for label, constants in (groups or {}).items():
+            values = (
+                f"{self.name(name)} {equals} {self.constant(value).text}"
+                for name, value in constants.items()
+            )
+            rows.append((self.word(label), f"{self.symbol(':')} {self.comma.join(values)}"))
+        if len(rows) == 1:
+            return rows[0][1]
+        return filled(self.lines, self.stacked([filled(self.line, *row) for row in rows]))
+
+    def stacked(self, lines: list[str]) -> str:
+        return "".join(lines)
+
+    @cached_property
+    def _letters(self) -> Counter[_Letter | None]:
+        names = {self.expression.variables[index] for index in self.expression.used_columns}
+        for op, body in self.definitions().items():
+            names |= {op.name, *body.variables}
+        return Counter(map(_as_letter, names))
+
+    def name(self, name: str) -> str:
+        letter = _as_letter(name)
+        if letter is None or self._letters[letter] > 1:  # x1 beside x_1 must look different
+            return self.word(name)
+        if letter.subscript is None:
+            return self.letter(letter.letter)
+        written = self.numeral if letter.subscript.isdigit() else self.letter
+        return filled(self.subscript, self.letter(letter.letter), written(letter.subscript))
+
+    def function(self, op: Operator) -> str:
+        if op.arity == 0 or _as_letter(op.name):
+            return self.name(op.name)
+        return self.operator(_FUNCTIONS.get(op.name, op.name))
+
+    def number(self, digits: str) -> Text:
+        mantissa, _, exponent = digits.removesuffix(".0").partition("e")
+        text = Text(self.numeral(mantissa))
+        if not exponent:
+            return text
+        power = self.apply(OPERATORS["pow"], self.number("10"), self.exponent(int(exponent)))
+        return power if mantissa == "1" else Text(self.times(text.text, power.text), PRODUCT)
+
+    def exponent(self, exponent: int) -> Text:
+        size = self.number(str(abs(exponent)))  # never rounded
+        return self.negated(size) if exponent < 0 else size
+
+    def negated(self, text: Text) -> Text:
+        magnitude = text if text.binding >= PRODUCT else Text(self.within(text, PRODUCT))
+        return Text(f"{self.symbol('-')}{magnitude.text}", SUM, magnitude=magnitude)
+
+    def apply(self, op: Operator, *arguments: Text) -> Text:
+        match op.name, arguments:
+            case "neg", (a,):
+                return self.negated(a)
+            case "inv", (a,):
+                return self.apply(OPERATORS["div"], self.number("1"), a)
+            case "add", (a, Text(magnitude=Text() as b)):
+                return self.apply(OPERATORS["sub"], a, b)
+            case (("mul" | "div"), (Text(magnitude=Text() as a), b)):
+                return self.negated(self.apply(op, a, b))
+            case "mul", (a, b):
+                return Text(self.times(self.within(a, PRODUCT), self.within(b, PRODUCT)), PRODUCT)
+            case "exp", (a,) if _Letter("e", None) not in self._letters:
+                return self.by_rule(self.superscript_e, a)
+        text = super().apply(op, *arguments)
+        # The square of sin(x) is not to be read as the sine of a square.
+        is_call = arguments and text.binding == ATOM and op.name not in self.rules
+        return text._replace(binding=POWER) if is_call else text
