@@ -4,13 +4,14 @@ import os
 from pathlib import Path
 
 
-def write_then_rename(path: Path, text: str) -> None:
+def write_then_rename(path: Path, content: str | bytes) -> None:
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     # Not `tempfile`, whose files only their owner may read.
     draft = path.parent / f".{os.urandom(8).hex()}.tmp"
-    file = draft.open("x", encoding="utf-8", errors="surrogateescape")
+    file = draft.open("xb")
     try:
         with file:
-            file.write(text)
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

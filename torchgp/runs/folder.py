@@ -1,49 +1,85 @@
-"""The folder that records a run: its settings, a log, the history and the model."""
+"""The folder that records a run: its settings, a log, the history, a checkpoint and the model."""
 
-import json
-import math
 import os
+import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import tomli_w
 
-from torchgp.errors import RunError
+from torchgp.display import printable
+from torchgp.errors import ModelFileError, RunError
 from torchgp.io.model import Model
 from torchgp.io.model_file import FILE_NAME as MODEL
 from torchgp.io.writing import write_then_rename
-from torchgp.runs.progress import Progress
+from torchgp.runs.checkpoint import Checkpoint
+from torchgp.runs.keeper import Keeper
+from torchgp.runs.lock import WriterLock
+from torchgp.runs.progress import Callback
+from torchgp.runs.record import Manifest
+from torchgp.runs.signals import stop_on_signal
+from torchgp.runs.storage import (
+    CHECKPOINT,
+    HISTORY,
+    LOG,
+    MANIFEST,
+    SAMPLE,
+    SETTINGS,
+    STATUS,
+    write_arrays,
+)
 
-SETTINGS, LOG, HISTORY = "settings.toml", "log.txt", "history.jsonl"
+if TYPE_CHECKING:
+    from torchgp.runs.driver import Run
+
 DEFAULT_PARENT = Path("runs")
+FILES = (SETTINGS, LOG, HISTORY, MODEL, MANIFEST, STATUS, SAMPLE, CHECKPOINT)
 #: The stops that the settings and the seed do not determine.
-UNREPEATABLE_STOPS = ("max_time", "interrupted", "rank_lost")
+UNREPEATABLE_STOPS = ("max_time", "interrupted", "rank_lost", "callback", "error")
+_DRAFTS = f".{'[0-9a-f]' * 16}.tmp"
 
 
 class RunFolder:
-    """Claims `path`, or a new folder under ./runs, and records `config` in it.
+    """A folder that this process alone writes to, until its `with` block ends."""
 
-    `config` is everything that `torchgp fit --config` needs to repeat the run.
-    """
+    def __init__(self, path: Path) -> None:
+        self.path, self.config = path, dict[str, Any]()
+        with _writing(path):
+            self._lock = WriterLock(path)
 
-    def __init__(
-        self, path: str | os.PathLike[str] | None, config: Mapping[str, Any], name: str = "run"
-    ) -> None:
-        self.config = {key: value for key, value in config.items() if value is not None}
+    @classmethod
+    def create(cls, path: str | os.PathLike[str] | None, name: str = "run") -> Self:
+        """Claims `path`, or a new folder under ./runs whose name starts with `name`."""
         with _writing(DEFAULT_PARENT if path is None else Path(path)):
-            self.path = _new_folder(name) if path is None else Path(path)
-            self.check_free(self.path)
-            self.path.mkdir(parents=True, exist_ok=True)
+            path = _new_folder(name) if path is None else Path(path)
+            cls.check_free(path)
+            path.mkdir(parents=True, exist_ok=True)
             try:  # of two runs that reach one folder at once, only one creates this file
-                (self.path / SETTINGS).touch(exist_ok=False)
+                (path / SETTINGS).touch(exist_ok=False)
             except FileExistsError:
-                raise _taken(self.path) from None
-            write_then_rename(self.path / SETTINGS, tomli_w.dumps(self.config))
-            (self.path / HISTORY).touch()
+                raise _taken(path) from None
+        return cls(path)
+
+    @classmethod
+    def reopen(cls, path: str | os.PathLike[str]) -> Self:
+        """Claims the folder of an earlier run. One that cannot be resumed is left as it is."""
+        cls.read_checkpoint(path)
+        return cls(Path(path))
+
+    @staticmethod
+    def read_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+        Manifest.read(folder := Path(path))
+        if not (folder / CHECKPOINT).exists():
+            raise RunError(
+                f"{folder} has no checkpoint to resume from; "
+                f"start its search again with: torchgp fit --config {folder / SETTINGS}"
+            )
+        return Checkpoint.load(folder / CHECKPOINT)
 
     @staticmethod
     def check_free(path: Path) -> None:
@@ -51,40 +87,76 @@ class RunFolder:
         with _writing(path):
             if path.exists() and not path.is_dir():
                 raise RunError(f"{path} is a file; a run needs a folder")
-            if any((path / name).exists() for name in (SETTINGS, LOG, HISTORY, MODEL)):
+            if any((path / name).exists() for name in FILES):
                 raise _taken(path)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
     def log(self, message: str) -> None:
-        self._append(LOG, f"{datetime.now():%Y-%m-%d %H:%M:%S} {message}")
+        """A line that finds no room is dropped, as no search should end for its log."""
+        line = f"{datetime.now():%Y-%m-%d %H:%M:%S} {message}\n"
+        with suppress(OSError), (self.path / LOG).open("ab") as file:
+            file.write(line.encode(errors="backslashreplace"))
 
-    def record(self, progress: Progress) -> None:
-        """Adds a generation to the history."""
-        entry = {
-            "generation": progress.generation,
-            "evaluations": progress.evaluations,
-            "elapsed": round(progress.elapsed, 4),
-            "best_loss": progress.best_loss if math.isfinite(progress.best_loss) else None,
-        }
-        self._append(HISTORY, json.dumps(entry))
+    def execute(
+        self,
+        run: "Run",
+        config: Mapping[str, Any],
+        *callbacks: Callback,
+        command: str | None = None,
+    ) -> Model:
+        """As `run.execute`, with checkpoints. `finish` then saves the model.
 
-    def finish(self, model: Model) -> None:
+        `config` is all that `torchgp fit --config` needs to repeat the run, which `command` began.
+        """
+        self.config = {key: value for key, value in config.items() if value is not None}
+        keeper = Keeper(self.path, run, self._lock)
+        with stop_on_signal(run.search.stop):
+            with _writing(self.path):
+                for draft in self.path.glob(_DRAFTS):  # of a writer that was killed
+                    draft.unlink(missing_ok=True)
+                write_then_rename(self.path / SETTINGS, tomli_w.dumps(self.config))
+                keeper.begin()
+                self._describe(run, command)
+            with keeper.running():
+                try:
+                    return run.execute(keeper.observe, *callbacks)
+                except Exception:
+                    if run.partial is not None:
+                        with suppress(RunError, ModelFileError):  # the first error matters more
+                            self.finish(run, run.partial)
+                    raise
+
+    def _describe(self, run: "Run", command: str | None) -> None:
+        if not (self.path / MANIFEST).exists():
+            versions = {name: version(name) for name in ("torchgp", "torch", "numba", "numpy")}
+            versions["python"] = platform.python_version()
+            manifest = Manifest(command=command and printable(command), versions=versions)
+            write_then_rename(self.path / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+        if not (self.path / SAMPLE).exists() and (sample := run.sample()):
+            arrays = {name: array for name, array in vars(sample).items() if array is not None}
+            write_arrays(self.path / SAMPLE, arrays)
+
+    def finish(self, run: "Run", model: Model) -> None:
         """Saves the model, and makes the settings stop a repeat where this run stopped."""
         model.save(self.path / MODEL)
         reason, generations = model.stop_reason_, model.generations_
         self.log(f"Stopped after {generations} generations: {reason}")
         self.log(f"Picked {model.expression_}")
-        if reason in UNREPEATABLE_STOPS and generations:
-            config = self.config | {"generations": generations}
-            note = f'# The run stopped by "{reason}". Its generation count repeats it.\n'
-            if "max_time" in config:
-                note += f"# max_time = {config.pop('max_time')}\n"
-            with _writing(self.path):
+        with _writing(self.path):
+            if (reason in UNREPEATABLE_STOPS or run.resumed) and generations:
+                config = {**self.config, "generations": generations}
+                note = f'# The run stopped by "{reason}". Its generation count repeats it.\n'
+                for name in ("max_time", "extend_to"):
+                    if name in config:
+                        note += f"# {name} = {config.pop(name)}\n"
                 write_then_rename(self.path / SETTINGS, note + tomli_w.dumps(config))
-
-    def _append(self, name: str, line: str) -> None:
-        path = self.path / name
-        with _writing(path), path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(line + "\n")
+            snapshot = run.snapshot(run.search.state, model.result)
+            write_then_rename(self.path / STATUS, snapshot.model_dump_json())
 
 
 def _new_folder(name: str) -> Path:
@@ -99,7 +171,10 @@ def _new_folder(name: str) -> Path:
 
 
 def _taken(path: Path) -> RunError:
-    return RunError(f"{path} already holds a run; choose another folder with --out")
+    return RunError(
+        f"{path} already holds a run; choose another folder with --out, "
+        f"or go on with: torchgp resume {path}"
+    )
 
 
 @contextmanager
@@ -108,5 +183,5 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise RunError(
-            f"cannot write to {path}: {error.strerror}; choose another folder with --out"
+            f"cannot write to {path}: {error.strerror}; make room, or use another folder"
         ) from None

@@ -1,8 +1,5 @@
 """The processes that torchrun starts, joined for one search."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 
 import torch
@@ -38,16 +35,3 @@ class Ranks:
                 f"rank {self.rank} lost contact with another rank, which has died or hangs"
             ) from error
         return torch.stack(received)
-
-
-@contextmanager
-def joined_ranks() -> Iterator[Ranks | None]:
-    """The ranks, where torchrun started this process as one of several."""
-    if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) < 2:
-        yield None
-        return
-    dist.init_process_group("gloo", timeout=STARTING)
-    try:
-        yield Ranks()
-    finally:
-        dist.destroy_process_group()

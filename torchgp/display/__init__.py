@@ -1,0 +1,7 @@
+"""A search on a screen. It draws plain snapshots, and imports no torch."""
+
+from torchgp.display.front import front_table
+from torchgp.display.live import watching
+from torchgp.display.text import printable
+
+__all__ = ["front_table", "printable", "watching"]

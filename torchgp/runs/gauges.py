@@ -1,0 +1,91 @@
+"""Readings of a search for the history and the dashboard. None of them changes the search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from torchgp.evolution.state import State
+from torchgp.language.front import Member
+from torchgp.problems.classification import Classification
+from torchgp.problems.problem import TableProblem
+from torchgp.runs.history import Entry
+from torchgp.runs.record import Sample
+
+SAMPLE_ROWS, SAMPLE_CELLS = 5000, 2_000_000
+PLOTTED_POINTS = 200
+RECENT = 20  # entries, over which rates are averaged
+
+
+def entry(state: State, elapsed: float) -> Entry:
+    return {
+        "generation": state.generation,
+        "evaluations": state.evaluations,
+        "elapsed": round(elapsed, 4),
+        "best_loss": state.best_loss,
+        "mean_size": round(state.mean_size, 3),
+        "diversity": round(state.diversity, 4),
+        "refined": int(state.refinement.programs),
+        "refinement_gain": round(float(state.refinement.gain), 4),
+        "refinement_seconds": round(state.refinement.seconds, 6),
+    }
+
+
+def some_rows(problem: TableProblem, most: int) -> TableProblem:
+    count = min(len(problem), most, max(SAMPLE_CELLS // len(problem.variables), 1))
+    rows = np.random.default_rng(0).choice(len(problem), count, replace=False)
+    return problem.subset(torch.from_numpy(np.sort(rows)))
+
+
+def sample(problem: TableProblem) -> Sample:
+    rows = some_rows(problem, SAMPLE_ROWS)
+    X, y = (each.double().numpy(force=True) for each in (rows.X, rows.y))
+    weights = None if rows.weights is None else rows.weights.double().numpy(force=True)
+    if groups := getattr(problem, "groups", ()):
+        return Sample(X, y[:, 0], weights, np.array(groups)[y[:, 1].astype(int)])
+    if isinstance(problem, Classification):
+        return Sample(X, y, weights, np.array(list(map(str, problem.classes)))[y.astype(int)])
+    return Sample(X, y, weights)
+
+
+def trends(history: Sequence[Entry]) -> dict[str, Any]:
+    if not history:
+        return {}
+    last, recent = history[-1], history[-RECENT:]
+    first = recent[0] if len(recent) > 1 else dict.fromkeys(last, 0)
+    seconds = max(last["elapsed"] - first["elapsed"], 1e-9)
+    generation_seconds = seconds / (last["generation"] - first["generation"])
+    refining = sum(each["refinement_seconds"] for each in recent) / len(recent)
+    gain = sum(each["refinement_gain"] * each["refined"] for each in recent)
+    plotted = [*history[: -1 : len(history) // PLOTTED_POINTS + 1], last]
+    return {
+        "losses": [(each["elapsed"], each["best_loss"]) for each in plotted],
+        "rate": (last["evaluations"] - first["evaluations"]) / seconds,
+        "diversity": last["diversity"],
+        "mean_size": last["mean_size"],
+        "refinement_gain": gain / max(sum(each["refined"] for each in recent), 1),
+        "refinement_share": min(refining / generation_seconds, 1.0) if gain else 0.0,
+    }
+
+
+def fit(rows: TableProblem, member: Member) -> dict[str, Any]:
+    """How well `member` predicts `rows`. A team's targets are put on one scale."""
+    predicted, actual = rows.predictions(member).numpy(), rows.y.double().numpy(force=True)
+    if isinstance(rows, Classification):
+        right = (predicted.argmax(0) if len(predicted) > 1 else predicted[0] > 0) == actual
+        places = np.unique(actual).astype(int)
+        return {"recall": [(str(rows.classes[p]), right[actual == p].mean()) for p in places]}
+    actual = actual.reshape(len(rows), -1).T[: len(predicted)]
+    pairs = np.stack([actual, predicted], 2)  # (targets, rows, 2)
+    if len(pairs) > 1:
+        centre, spread = actual.mean(1)[:, None, None], actual.std(1)[:, None, None]
+        with np.errstate(all="ignore"):
+            pairs = ((pairs - centre) / spread)[:, :: len(pairs)]
+    return {"fit": pairs.reshape(-1, 2).tolist()}
+
+
+def memory(device: torch.device) -> dict[str, Any]:
+    on_card = torch.cuda.memory_reserved(device) if device.type == "cuda" else None
+    return {"memory": psutil.Process().memory_info().rss, "device_memory": on_card}
