@@ -8,6 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from torchgp.display import front_table as front_table
+    from torchgp.display import printable as printable
+    from torchgp.display import watching as watching
     from torchgp.engine.population import Population as Population
     from torchgp.errors import DataError as DataError
     from torchgp.errors import DeviceError as DeviceError
@@ -25,11 +28,13 @@ if TYPE_CHECKING:
     from torchgp.export.formats import export_model as export_model
     from torchgp.export.latex import to_latex as to_latex
     from torchgp.export.module import to_torch as to_torch
+    from torchgp.export.spreadsheet import as_text as as_text
     from torchgp.export.symbolic import to_sympy as to_sympy
     from torchgp.fitting.refinement import refine as refine
     from torchgp.io.model import Model as Model
     from torchgp.io.model import load as load
     from torchgp.io.tables import TrainingTable as TrainingTable
+    from torchgp.io.tables import read_grouped_inputs as read_grouped_inputs
     from torchgp.io.tables import read_inputs as read_inputs
     from torchgp.io.tables import read_training_table as read_training_table
     from torchgp.language.expression import Expression as Expression
@@ -38,11 +43,13 @@ if TYPE_CHECKING:
     from torchgp.language.operators import Operator as Operator
     from torchgp.problems.classification import Classification as Classification
     from torchgp.problems.custom import CustomProblem as CustomProblem
+    from torchgp.problems.policy import Policy as Policy
     from torchgp.problems.regression import Regression as Regression
     from torchgp.report.page import write_report as write_report
     from torchgp.report.plots import plot_fit as plot_fit
     from torchgp.report.plots import plot_front as plot_front
     from torchgp.report.plots import plot_history as plot_history
+    from torchgp.runs.checkpoint import Checkpoint as Checkpoint
     from torchgp.runs.driver import Run as Run
     from torchgp.runs.folder import RunFolder as RunFolder
     from torchgp.runs.job import Job as Job
@@ -50,46 +57,59 @@ if TYPE_CHECKING:
     from torchgp.runs.progress import Progress as Progress
     from torchgp.runs.ranks import Ranks as Ranks
     from torchgp.runs.ranks import joined_ranks as joined_ranks
+    from torchgp.runs.record import RunRecord as RunRecord
+    from torchgp.runs.watch import watch_run as watch_run
     from torchgp.settings import Settings as Settings
+    from torchgp.settings.table import OutputOptions as OutputOptions
+    from torchgp.settings.table import TableOptions as TableOptions
     from torchgp.sweeps.sweep import Sweep as Sweep
+    from torchgp.tuning.tune import formula_columns as formula_columns
+    from torchgp.tuning.tune import formula_target as formula_target
     from torchgp.tuning.tune import tune as tune
+    from torchgp.tuning.tuned import Tuned as Tuned
 
 _EXPORTS = {
-    "engine.population": ("Population",),
-    "errors": (
-        *("DataError", "DeviceError", "FormulaError", "ModelFileError", "RunError"),
-        *("RankLostError", "SettingsError", "TorchGPError", "unknown"),
-    ),
-    "estimators.regressor": ("SymbolicRegressor",),
-    "evolution.search": ("Search",),
-    "export.latex": ("to_latex",),
-    "export.module": ("to_torch",),
-    "export.symbolic": ("to_sympy",),
-    "fitting.refinement": ("refine",),
-    "io.model": ("Model", "load"),
-    "io.tables": ("TrainingTable", "read_inputs", "read_training_table"),
-    "language.expression": ("Expression",),
-    "language.front": ("Member", "Result"),
-    "language.operators": ("Operator",),
-    "problems.classification": ("Classification",),
-    "problems.custom": ("CustomProblem",),
-    "problems.regression": ("Regression",),
-    "runs.driver": ("Run",),
-    "runs.folder": ("RunFolder",),
-    "runs.progress": ("Progress",),
-    "runs.ranks": ("Ranks", "joined_ranks"),
-    "settings": ("Settings",),
-    "estimators.classifier": ("SymbolicClassifier",),
-    "estimators.transformer": ("SymbolicTransformer",),
-    "export.formats": ("export_model",),
-    "report.plots": ("plot_fit", "plot_front", "plot_history"),
-    "report.page": ("write_report",),
-    "runs.job": ("Job",),
-    "runs.plugins": ("load_plugins",),
-    "sweeps.sweep": ("Sweep",),
-    "tuning.tune": ("tune",),
+    "display": "front_table printable watching",
+    "engine.population": "Population",
+    "errors": "DataError DeviceError FormulaError ModelFileError RankLostError "
+    "RunError SettingsError TorchGPError unknown",
+    "estimators.classifier": "SymbolicClassifier",
+    "estimators.regressor": "SymbolicRegressor",
+    "estimators.transformer": "SymbolicTransformer",
+    "evolution.search": "Search",
+    "export.formats": "export_model",
+    "export.latex": "to_latex",
+    "export.module": "to_torch",
+    "export.spreadsheet": "as_text",
+    "export.symbolic": "to_sympy",
+    "fitting.refinement": "refine",
+    "io.model": "Model load",
+    "io.tables": "TrainingTable read_grouped_inputs read_inputs read_training_table",
+    "language.expression": "Expression",
+    "language.front": "Member Result",
+    "language.operators": "Operator",
+    "problems.classification": "Classification",
+    "problems.custom": "CustomProblem",
+    "problems.policy": "Policy",
+    "problems.regression": "Regression",
+    "report.page": "write_report",
+    "report.plots": "plot_fit plot_front plot_history",
+    "runs.checkpoint": "Checkpoint",
+    "runs.driver": "Run",
+    "runs.folder": "RunFolder",
+    "runs.job": "Job",
+    "runs.plugins": "load_plugins",
+    "runs.progress": "Progress",
+    "runs.ranks": "Ranks joined_ranks",
+    "runs.record": "RunRecord",
+    "runs.watch": "watch_run",
+    "settings": "Settings",
+    "settings.table": "OutputOptions TableOptions",
+    "sweeps.sweep": "Sweep",
+    "tuning.tune": "formula_columns formula_target tune",
+    "tuning.tuned": "Tuned",
 }
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 __all__ = sorted(_HOMES)
 __version__: str

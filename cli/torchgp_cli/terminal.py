@@ -3,15 +3,11 @@
 from rich.console import Console
 from rich.text import Text
 
+from torchgp import printable
+
 
 def console(*, stderr: bool = False, quiet: bool = False) -> Console:
     return Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
-
-
-def printable(text: str, encoding: str = "utf-8") -> str:
-    """`text` with escapes for control characters, and for those that `encoding` lacks."""
-    text = text.encode(encoding, "backslashreplace").decode(encoding)
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -19,6 +15,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def complain(kind: str, message: str) -> None:
-    """Prints an error or a warning on one line."""
+    """Prints an error, a warning or a note on one line."""
     label = Text(f"{kind}: ", "bold red" if kind == "error" else "bold yellow")
     console(stderr=True).print(Text.assemble(label, printable(message)), soft_wrap=True)

@@ -11,7 +11,7 @@ from torchgp.errors import SettingsError
 from torchgp.language.declaring import defined, placeholder
 from torchgp.language.expression import Expression
 from torchgp.language.nodes import Node, Variable, fold, split
-from torchgp.language.operators import REAL, Operator
+from torchgp.language.operators import OPERATORS, REAL, Operator
 from torchgp.language.tracing import argument_names
 
 MAX_PARTS = 64
@@ -129,9 +129,19 @@ class Anatomy:
             body = tuple(places.get(n, n) if isinstance(n, Variable) else n for n in filled(nodes))
             functions.append(defined(part.call.name, Expression(body, names)))
             meaning[part.call] = (functions[-1],)
-        formula = Expression(filled(frame), individual.variables)
+        formula = Expression(_without_negated_numbers(filled(frame)), individual.variables)
         for op in reversed(functions):
             callers = (formula, *(each.body for each in formula.functions if each.body))
             if any(op in each.nodes for each in callers):
                 formula = replace(formula, functions=(op, *formula.functions))
         return formula
+
+
+def _without_negated_numbers(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    kept: list[Node] = []
+    for node in nodes:
+        if node is OPERATORS["neg"] and isinstance(last := kept[-1], float):
+            kept[-1] = -last
+        else:
+            kept.append(node)
+    return tuple(kept)

@@ -19,8 +19,6 @@ from torchgp.problems.problem import Problem
 from torchgp.problems.scorer import Refined
 from torchgp.settings.search import DEVICE_DEFAULTS, Settings
 
-#: Islands are no larger than this where selection compares every two islanders.
-LARGEST_ISLAND = 96
 SMALLEST_ISLAND = 16
 SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is simplified
 #: The devices on which a generation keeps to fixed shapes, if nothing else asks them to wait.
@@ -53,9 +51,8 @@ class Environment:
         sizes = DEVICE_DEFAULTS[self.device.type] | {k: v for k, v in settings if v is not None}
         population = self.population_size = sizes["population_size"]
         self.sample_rows, self.guided_sites = sizes["sample_rows"], sizes["guided_sites"]
-        self.islands = min(settings.islands, max(population // SMALLEST_ISLAND, 1))
-        if self.selection.pairwise:
-            self.islands = max(self.islands, -(population // -LARGEST_ISLAND))
+        wanted = min(settings.islands, max(population // SMALLEST_ISLAND, 1))
+        self.islands = max(wanted, -(population // -self.selection.largest_island))
 
         queued = self.device.type in QUEUED_DEVICES
         simple = grammar.sorts.uniform and not (grammar.vocabulary.defined or grammar.rules)

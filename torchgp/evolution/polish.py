@@ -168,7 +168,10 @@ class Polisher:
         real = ~programs.is_constant.gather(1, node[:, None])[:, 0]
         flattened = splice(programs, node, grammar.constant(mean))[real & mean.isfinite()]
         hoisted = splice(programs, parent, child)[real & (parent != node)]
-        pruned = Population.stack([flattened, hoisted])
+        # Two functions that undo each other, as a root and a square may, can only go together.
+        above = programs.parents.gather(1, parent[:, None])[:, 0]
+        twice = real & (above == node + 2) & (programs.start_of(above) == programs.start_of(node))
+        pruned = Population.stack([flattened, hoisted, splice(programs, above, child)[twice]])
         return simplify(pruned[grammar.sorts.respected(pruned)], grammar, env.backend)
 
     def namings(self, programs: Population) -> Iterator[Population]:
@@ -190,7 +193,11 @@ class Polisher:
     def pruned(self, candidate: Candidate) -> list[Candidate]:
         env, some = self.env, self._screening
         loose = self.programs([candidate.formula], loose=True)
-        best = [each for named in self.namings(loose) for each in self.fitted(named, 0)]
+        best = [
+            each
+            for named in self.namings(loose)
+            for each in self.fitted(self.programs(named.expressions()), 0)
+        ]
         programs = self.prunings(loose)
         programs = programs[env.grammar.within_limits(programs)]
         if len(programs):
@@ -203,7 +210,7 @@ class Polisher:
     def shortened(self, candidate: Candidate) -> Candidate:
         """The end of a descent by pruning, rounding and tidying."""
         best = self._settled(candidate)
-        for _ in range(ROUNDS):
+        for _ in range(ROUNDS + 2 * len(candidate.formula.members) - 2):
             constants = len(best.formula.constants) * self.constant_nats
             hopefuls = [each for each in self.pruned(best) if each.nats < best.nats + constants]
             rival = min(self.rounded(hopefuls, False) if hopefuls else [best], key=length)

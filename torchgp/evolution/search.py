@@ -56,7 +56,7 @@ class Search:
         self.time_limit = FALLBACK_SECONDS if unlimited else self.settings.max_time
         self._stall_limit = self.settings.stall or (FALLBACK_STALL if unlimited else None)
         self.stop_reason: str | None = None
-        self._interrupted, self._reserve = False, finish_seconds(self._env, 0.0)
+        self._interrupted, self.finish_seconds = False, finish_seconds(self._env, 0.0)
         if peers is not None:
             peers.all_started()
         self._began = time.monotonic()
@@ -86,7 +86,7 @@ class Search:
             )
             self.state = replace(state, population=population, loss=state.loss.clone())
             if state.generation > before.generation:
-                self._reserve = finish_seconds(
+                self.finish_seconds = finish_seconds(
                     self._env, self.elapsed / (state.generation - self._first_generation)
                 )
                 yield self.state
@@ -104,7 +104,7 @@ class Search:
         with self._working():
             front, pick = finish(state, self._env) if polished else (state.front, state.pick)
         reason = self.stop_reason or "interrupted"
-        return Result(front, pick, state.generation, state.evaluations, self.seed, reason)
+        return Result(front, pick, state.generation, state.evaluations, self.seed, reason, polished)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -143,7 +143,7 @@ class Search:
         if self._interrupted:
             raise _Stop("interrupted")
         limit = self.time_limit
-        if limit is not None and self.elapsed > limit - min(self._reserve, limit / 2):
+        if limit is not None and self.elapsed > limit - min(self.finish_seconds, limit / 2):
             raise _Stop("max_time")
 
     def _verified(self, state: State) -> tuple[State, bool]:

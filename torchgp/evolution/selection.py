@@ -14,6 +14,8 @@ from torchgp.evolution.ranking import Ranking, by_dominators, by_fronts, by_loss
 from torchgp.evolution.supplied import vector
 from torchgp.settings import Settings
 
+#: Islands are no larger than this where selection compares every two islanders.
+LARGEST_ISLAND, LARGEST_LEXICASE_ISLAND = 96, 1024
 LEXICASE_CASES = 32  # that one selection looks at
 
 
@@ -56,15 +58,18 @@ def truncation(share: float, among: Candidates, islands: Tensor, chance: Chance)
 
 def lexicase(among: Candidates, islands: Tensor, chance: Chance) -> Tensor:
     """Case after random case drops those that trail the best left by more than its usual spread."""
-    (first, counts), errors = among.spans(islands), among.errors.T.contiguous()
-    seats = torch.arange(int(counts.max()), device=chance.device)
-    rivals, left = first + seats % counts, seats < counts
+    first, counts = among.spans(torch.arange(int(among.homes[-1]) + 1, device=chance.device))
+    seats, errors = torch.arange(int(counts.max()), device=chance.device), among.errors.T
     finite = errors.where(errors.isfinite(), torch.nan)
     spread = (finite - finite.nanmedian(1, keepdim=True).values).abs().nanmedian(1).values
-    for case in chance.below(len(errors), LEXICASE_CASES, len(islands), 1):
-        own = errors[case, rivals].masked_fill(~left, torch.inf)
-        left &= own <= own.amin(1, keepdim=True) + spread[case].nan_to_num(0.0)
-    return rivals.gather(1, chance.among(left)[:, None])[:, 0]
+    spread = spread.nan_to_num(0.0).float()
+    # (cases * islands, seats); finite, so that an empty seat's infinity can never be the best
+    errors = errors[:, first + seats % counts].float().clamp(max=1e30).flatten(0, 1)
+    out = torch.where(seats < counts, 0.0, torch.inf)[islands]
+    for case in chance.below(len(spread), LEXICASE_CASES, len(islands)):
+        own = errors.index_select(0, case * len(first) + islands).add_(out)
+        out.masked_fill_(own > (own.amin(1) + spread[case])[:, None], torch.inf)
+    return first[islands, 0] + chance.among(out == 0)
 
 
 def supplied(
@@ -86,17 +91,19 @@ class Selection(NamedTuple):
     choose: Callable[[Candidates, Tensor, Chance], Tensor]
     ranking: Ranking = by_loss
     by_size: bool = True  # whether a program's cost is its size, or else its description
-    pairwise: bool = False  # whether its work grows with the square of an island's size
+    largest_island: int = 2**31
     generational: bool = False  # whether children replace their parents
 
 
 def selection_of(settings: Settings) -> Selection:
     known = {
-        "pareto": Selection(tournament, by_dominators, by_size=False, pairwise=True),
+        "pareto": Selection(
+            tournament, by_dominators, by_size=False, largest_island=LARGEST_ISLAND
+        ),
         "tournament": Selection(tournament),
         "truncation": Selection(partial(truncation, settings.truncation)),
-        "lexicase": Selection(lexicase, pairwise=True, generational=True),
-        "nsga2": Selection(tournament, by_fronts, pairwise=True),
+        "lexicase": Selection(lexicase, largest_island=LARGEST_LEXICASE_ISLAND, generational=True),
+        "nsga2": Selection(tournament, by_fronts, largest_island=LARGEST_ISLAND),
     }
     given = settings.selection
     found = (

@@ -1,6 +1,7 @@
 """Optimisers that use the gradient alone, on a whole batch of programs."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import torch
@@ -74,6 +75,33 @@ def lbfgs(objective: Objective, effort: Effort) -> Optimum:
         parameters, loss = trial.where(taken, parameters), tried.where(taken, loss)
         gradient = gradient + change.where(taken, 0.0)
     return best.optimum
+
+
+def towards_zero(objective: Objective, effort: Effort) -> Optimum:
+    """Steps to where every tangent so far is zero, which finds a kink that L-BFGS would crawl to.
+
+    It helps only where the loss can reach zero, as an absolute error can.
+    """
+    best, sizes = _Best(objective), _sizes(objective.start)
+    origin, loss, gradient = objective.start, best.optimum.loss, best.first_gradient
+    parameters, tangents, heights = origin, [], []
+    for _ in range(min(effort.iterations, objective.start.shape[1] + 1)):
+        effort.check()
+        tangents.append(gradient * sizes)
+        heights.append((loss[:, None] - _dot(gradient, parameters - origin)).nan_to_num(0, 0, 0))
+        step = torch.linalg.pinv(torch.stack(tangents, 1), rtol=1e-7) @ torch.stack(heights, 1)
+        loss, gradient = best.slope(parameters := origin - sizes * step[..., 0])
+    return best.optimum
+
+
+def without_residuals(objective: Objective, effort: Effort) -> Optimum:
+    """What stands in for Levenberg-Marquardt where there is only a loss."""
+    first = lbfgs(objective, effort)
+    if effort.iterations <= objective.start.shape[1]:
+        return first
+    onward = copy(objective)
+    onward.start = first.parameters
+    return towards_zero(onward, effort)._replace(first_loss=first.first_loss)
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:

@@ -55,15 +55,7 @@ def placeholder(name: str, arity: int, kind: str = REAL) -> Operator:
 
 def limited(formula: Expression) -> Expression:
     """`formula`, if it can be evaluated in reasonable time."""
-    steps: dict[str, int] = {}
-
-    def count(expression: Expression) -> int:
-        for op in expression.nodes:
-            if isinstance(op, Operator) and op.body and op.name not in steps:
-                steps[op.name] = count(op.body)
-        return sum(steps.get(n.name, 1) if isinstance(n, Operator) else 1 for n in expression.nodes)
-
-    if count(formula) > MAX_STEPS:
+    if formula.steps > MAX_STEPS:
         raise FormulaError(f"the formula takes over {MAX_STEPS:,} operations through its functions")
     return formula
 

@@ -46,6 +46,8 @@ class Result:
     evaluations: int
     seed: int
     stop_reason: str
+    #: If not, the front is as the search left it, and may be scored on a sample of the rows.
+    polished: bool = True
 
     @property
     def best(self) -> Member:

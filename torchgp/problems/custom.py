@@ -1,7 +1,7 @@
 """Fitness as a user's function."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
 
@@ -10,6 +10,8 @@ from torchgp.engine.backend import Backend
 from torchgp.engine.data import checked_data
 from torchgp.engine.grammar import Grammar
 from torchgp.errors import SettingsError
+from torchgp.problems.calling import Fitness
+from torchgp.problems.differences import FitnessObjective, OfIndividuals, OfOutputs, OfSteps
 from torchgp.problems.fitness import FitnessScorer
 from torchgp.problems.problem import Problem
 from torchgp.problems.scorer import Scorer
@@ -24,7 +26,7 @@ class CustomProblem(Problem):
     `lowest`; or residuals (programs, ...), to which the `loss` setting and LM then apply.
     """
 
-    mode: Literal["outputs", "steps", "individual"] = "outputs"
+    _kind: type[FitnessObjective] = OfOutputs
 
     def __init__(
         self,
@@ -55,7 +57,7 @@ class CustomProblem(Problem):
         lowest: float = 0.0,
     ) -> Self:
         """`fitness` gets a `Policy`, which runs each program on inputs of its own, at each step."""
-        return cls._without_data("steps", fitness, variables, members, lowest)
+        return cls._without_data(OfSteps, fitness, variables, members, lowest)
 
     @classmethod
     def per_individual(
@@ -67,18 +69,25 @@ class CustomProblem(Problem):
         lowest: float = 0.0,
     ) -> Self:
         """`fitness` gets one `Expression` at a time, and returns its loss or its residuals."""
-        return cls._without_data("individual", fitness, variables, members, lowest)
+        return cls._without_data(OfIndividuals, fitness, variables, members, lowest)
 
     @classmethod
     def _without_data(
-        cls, mode: Any, fitness: Any, variables: Sequence[str], members: int | None, lowest: float
+        cls,
+        kind: type[FitnessObjective],
+        fitness: Any,
+        variables: Sequence[str],
+        members: int | None,
+        lowest: float,
     ) -> Self:
         # Made-up inputs of either sign show how large a new subtree's values are.
         rng = torch.Generator().manual_seed(0)
         X = torch.randn(64, len(variables), dtype=torch.float64, generator=rng)
         problem = cls(fitness, X, members=members, variables=variables, lowest=lowest)
-        problem.mode, problem.has_rows = mode, False
+        problem._kind, problem.has_rows = kind, False
         return problem
 
     def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
-        return FitnessScorer(self, grammar, backend, settings)
+        traits = self.members is not None, self.has_rows, self.lowest, grammar.device
+        fitness = Fitness(self.fitness, *traits, torch.finfo(self.X.dtype).eps)
+        return FitnessScorer(fitness, self._kind, self.X, grammar, backend, settings)

@@ -12,6 +12,7 @@ from torchgp.engine.population import Population
 from torchgp.fitting.refinement import row_losses
 from torchgp.language.front import Member
 from torchgp.language.losses import SQUARED
+from torchgp.language.operators import BOOLEAN
 from torchgp.problems import exactness
 from torchgp.problems.column import Column
 from torchgp.problems.outliers import judge_outliers
@@ -19,6 +20,8 @@ from torchgp.problems.rows import RowScorer, Sheet, square_near
 from torchgp.problems.scorer import Demand, Exact, Judgement, share_saved
 from torchgp.problems.vicinity import Vicinity
 
+#: A truth table has no noise to overfit, so each of its rows counts as this many.
+TRUTH = 100
 #: The weight of each row, and the factor that makes it an inverse variance.
 Variances = tuple[Tensor | None, float]
 
@@ -81,6 +84,10 @@ class TargetScorer(RowScorer):
 
     def observations(self, data: Data) -> int:
         return len(data) * len(self.columns)
+
+    def error_nats(self, loss: Tensor, parameters: Tensor, data: Data, degree: float) -> Tensor:
+        is_logic = self.anatomy.parts[-1].call.gives == BOOLEAN
+        return super().error_nats(loss, parameters, data, degree) * (TRUTH if is_logic else 1)
 
     def judgement(self, leader: Population, data: Data) -> Judgement:
         return judge_outliers(
