@@ -32,7 +32,7 @@ PARTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "islands": (
         {},
         {
-            f"{EVOLUTION}.environment.LARGEST_ISLAND": 10**6,
+            f"{EVOLUTION}.selection.LARGEST_ISLAND": 10**6,
             f"{EVOLUTION}.environment.SMALLEST_ISLAND": 10**6,
         },
     ),
