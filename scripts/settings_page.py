@@ -1,13 +1,14 @@
 """Writes docs/settings.md from the declarations in `Settings`."""
 
 import json
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 
 from pydantic.fields import FieldInfo
 
 from torchgp import Settings
-from torchgp_cli.options import choices, declared, is_list, value_type
+from torchgp_cli.options import choices, declared, kinds
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """\
@@ -17,22 +18,32 @@ INTRODUCTION = """\
 
 A setting has one name everywhere: `max_time` is a parameter of `Settings` and of
 `SymbolicRegressor`, a key in a configuration file, and the option `--max-time`. The one exception
-is `seed`, which the estimator calls `random_state`.
+is `seed`, which the estimator calls `random_state`. A function can be given in Python only.
+[The command line](command-line.md#lists-and-mappings) says how to write lists and mappings.
 """
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
-KINDS = {int: "integer", float: "number", bool: "true or false", str: "text"}
+KINDS = {
+    **{int: "integer", float: "number", bool: "true or false", str: "text"},
+    **{tuple: "list", dict: "mapping", Callable: "function"},
+}
 
 
 def allowed(field: FieldInfo) -> str:
     if listed := ", ".join(f"`{choice}`" for choice in choices(field)):
-        return f"any of {listed}" if is_list(field) else listed
+        if tuple in kinds(field):
+            return f"any of {listed}, or functions"
+        return listed + ", or a function" * (Callable in kinds(field))
+    constraints = [
+        *field.metadata,
+        *(c for e in field.metadata for c in getattr(e, "metadata", ())),
+    ]
     bounds = [
         f"{sign} {getattr(constraint, key):,}"
         for key, sign in BOUNDS.items()
-        for constraint in field.metadata
+        for constraint in constraints
         if hasattr(constraint, key)
     ]
-    return " ".join([KINDS.get(value_type(field.annotation), "list"), " and ".join(bounds)]).strip()
+    return " ".join([KINDS[kinds(field)[0]], " and ".join(bounds)]).strip()
 
 
 def default(field: FieldInfo) -> str:

@@ -10,10 +10,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from torchgp import Settings
-from torchgp.settings.table import OutputOptions, TableOptions
-
-FitOptions = TableOptions
+from torchgp import OutputOptions, Settings, TableOptions
 
 #: The heading that starts at a field. It covers the fields declared after it too.
 HEADINGS = {
@@ -37,6 +34,8 @@ METAVARS = {
     **dict.fromkeys(("target", "weights", "sigma", "group"), "COLUMN"),
     **dict.fromkeys(("validation_group", "validation_extrapolate"), "COLUMN"),
     **dict.fromkeys(("define", "guess", "template"), "FORMULA"),
+    **{"units": "NAME=UNIT", "types": "NAME=TYPE", "class_weight": "LABEL=X"},
+    **{"nesting": "A.B=N", "argument_size": "A.I=N"},
     **{"decimal": "MARK", "functions": "N,N", "constant_range": "LOW,HIGH"},
 }
 OTHER_SPELLINGS = {"optimiser": ["--optimizer"]}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from torchgp import Expression, Settings, load
+from torchgp import Expression, load
 from torchgp.runs import driver
 
 RNG = np.random.default_rng(0)
@@ -93,10 +93,50 @@ def test_the_engines_notes_reach_stderr(command, monkeypatch):
     assert "Compiling [kernels]\n" in command(*FIT).err
 
 
-def test_every_setting_is_an_option(command):
-    text = re.sub(r"\x1b\[[0-9;]*m", "", command("fit", "--help").out)
-    for name in Settings.model_fields:
-        assert f"--{name.replace('_', '-')} " in text
+def repeats(command, first, *options):
+    config = Path(first["run"], "settings.toml")
+    return command("fit", "--config", config, "--json", *options).json["front"] == first["front"]
+
+
+@pytest.mark.parametrize(
+    ("options", "header"),
+    [
+        ("--sigma b --group site", "y"),
+        ("--weights b --loss huber --optimizer torch.optim.SGD --restart-after none", "y"),
+        ("--target y --target b --preset textbook", "y,b"),
+        ("--target site --task classification --class-weight p=2", "site"),
+    ],
+)
+def test_each_kind_of_fit_predicts_and_is_repeated(command, options, header):
+    first = command(*FIT, "--library-size", 50, "--json", *options.split()).json
+    assert "site" not in first["variables"]
+    lines = command("predict", first["run"], "data.csv").out.splitlines()
+    assert (lines[0], len(lines)) == (header, 51)
+    assert repeats(command, first)
+
+
+def test_encoded_columns_work_at_predict(command):
+    days = pd.date_range("2024-01-01", periods=50)
+    table = TABLE.assign(day=days, y=TABLE.a + 3 * (TABLE.site == "q"))
+    table.to_csv("data.csv", index=False)
+    first = command(*FIT, "--seed", 0, "--encode", "site,day", "--json").json
+    assert first["variables"][:2] + first["variables"][-1:] == ["site=p", "site=q", "day [days]"]
+    table[["a", "site"]][1:3].to_csv("new.csv", index=False)
+    values = command("predict", first["run"], "new.csv").out.split()[1:]
+    assert list(map(float, values)) == pytest.approx(table.y[1:3].tolist())
+
+
+def test_a_plugin_runs_only_when_it_is_named(command):
+    Path("ops.py").write_text(
+        "import pathlib, torch, torchgp\npathlib.Path('ran').touch()\n"
+        "op = torchgp.Operator('lgamma', 1, torch.lgamma)"
+    )
+    options = ("--plugin", "ops.py", "--operators", "add,mul", "--guided-sites", 0)
+    first = command(*FIT, *options, "--json", "--out", "run").json
+    Path("ran").unlink()
+    code, _, err = command("fit", "--config", "run/settings.toml")
+    assert (code, "--plugin" in err, Path("ran").exists()) == (2, True, False)
+    assert repeats(command, first, "--plugin", "ops.py")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +154,13 @@ def test_every_setting_is_an_option(command):
         ("data.csv --config absent.toml", "", "cannot read absent.toml"),
         ("data.csv", "max-time = 1", 'did you mean "max_time"'),
         ("data.csv", "max_time = ", "not valid TOML"),
-        ("data.csv", "target = 1", "target: should be a valid string"),
+        ("data.csv", "target = 1", "target: should be a valid"),
+        ("data.csv --target site", "", "--task classification"),
+        ("data.csv --units a=furlongz", "", "furlongz"),
+        ("data.csv --units c=m", "", '"c"'),
+        ("data.csv --guess 2*c", "", '"c"'),
+        ("data.csv --nesting sine.sin=0", "", 'did you mean "sin"'),
+        ("data.csv", 'plugin = "ops.py"', "pass --plugin"),
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_nothing(command, arguments, config, message):

@@ -97,6 +97,53 @@ def test_named_arrays(tmp_path):
     assert np.array_equal(read_inputs(tmp_path / "t.npy", ["r", "p"]), DATA[:, [2, 0]])
 
 
+@pytest.mark.parametrize(
+    "y", [DATA[:, 2], DATA[:, 2:], DATA[:, 2:].T], ids=["flat", "tall", "wide"]
+)
+@pytest.mark.parametrize(
+    "x", [DATA[:, :2], DATA[:, :2].T, DATA[:, :1].T], ids=["tall", "wide", "1"]
+)
+def test_the_length_of_y_tells_how_x_lies(tmp_path, x, y):
+    np.savez(tmp_path / "t.npz", x=x, y=y)
+    table = read_training_table(tmp_path / "t.npz")
+    assert np.array_equal(table.X, DATA[:, : x.size // 5])
+    assert np.array_equal(table.y, DATA[:, 2])
+    np.savez(tmp_path / "new.npz", x=x)
+    assert np.array_equal(read_inputs(tmp_path / "new.npz", ["x0"], width=x.size // 5), DATA[:, :1])
+
+
+def test_a_square_x_is_said_to_be_ambiguous(tmp_path):
+    np.savez(tmp_path / "t.npz", x=DATA[:3], y=DATA[3])
+    table = read_training_table(tmp_path / "t.npz")
+    assert np.array_equal(table.X, DATA[:3])
+    assert "(3, 3) of x is ambiguous" in "".join(table.describe())
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_a_matrix_y_is_several_targets(tmp_path, turn):
+    np.savez(tmp_path / "t.npz", x=turn(DATA), y=turn(2 * DATA[:, :2]))
+    table = read_training_table(tmp_path / "t.npz")
+    assert (table.variables, table.target) == (("x0", "x1", "x2"), ("y0", "y1"))
+    assert np.array_equal(table.y, 2 * DATA[:, :2])
+
+
+def test_a_pickled_npy_is_refused(tmp_path):
+    np.save(tmp_path / "t.npy", np.array([{}, {}]))
+    with pytest.raises(DataError, match="pickled objects"):
+        read_training_table(tmp_path / "t.npy")
+
+
+@pytest.mark.parametrize("separator", [",", " ", None])
+def test_too_many_columns_are_refused(tmp_path, separator):
+    path = tmp_path / "t.npy"
+    if separator:
+        path.write_text((separator.join("1" * 100_001) + "\n") * 2)
+    else:
+        np.save(path, np.ones((2, 100_001)))
+    with pytest.raises(DataError, match="100,001 columns, and the limit is 100,000"):
+        read_training_table(path)
+
+
 def test_float32_never_rounds_its_neighbours(tmp_path):
     np.savez(tmp_path / "t.npz", a=np.float32([1, 2]), t=[1_700_000_001, 1_700_000_002])
     assert read_inputs(tmp_path / "t.npz", ["a", "t"])[:, 1].tolist() == [1.7e9 + 1, 1.7e9 + 2]
@@ -105,7 +152,7 @@ def test_float32_never_rounds_its_neighbours(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"a": np.array([{}, {}])}, "allow_pickle"),
+        ({"a": np.array([{}, {}])}, "pickled objects"),
         ({"a": np.ones(2), "y": np.ones(3)}, r"a is \(2,\), y is \(3,\)"),
         ({"a": np.ones((2, 2, 2))}, r"a is \(2, 2, 2\)"),
         ({"a": np.ones(2, complex)}, "is complex"),

@@ -8,6 +8,7 @@ from types import NoneType
 from typing import Any, get_args
 
 from torchgp.errors import SettingsError, unknown
+from torchgp.io.reading import read_bounded
 from torchgp.runs.spelling import FORMULA_LISTS, MAPPINGS, spelt
 from torchgp.settings import Settings
 from torchgp.settings.table import STDIN, OutputOptions, TableOptions
@@ -29,13 +30,7 @@ _COLLECTIONS = {
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
-    try:
-        with Path(path).open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise SettingsError(f"{path} is over {MAX_BYTES >> 20} MB: too large for a configuration")
+    data = read_bounded(Path(path), MAX_BYTES, "configuration", SettingsError)
     try:
         return tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:

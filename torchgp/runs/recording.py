@@ -85,7 +85,7 @@ def _from_table(key: str, table: Mapping[str, Any], supplied: Mapping[str, Opera
     if "python" in table:
         if (name := str(table["python"])) not in supplied:
             raise SettingsError(
-                f'the operator "{name}" is Python code; pass --plugin with the file that declares it'
+                f'the operator "{name}" is Python code; pass --plugin with its file'
             )
         return supplied[name]
     for name in table.keys() - {"formula", *DETAILS}:

@@ -3,8 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-import torchgp
-from torchgp.settings.table import TableOptions
+from torchgp import TableOptions
 from torchgp_cli.arguments import PluginOption
 from torchgp_cli.options import with_fit_options
 
@@ -21,10 +20,12 @@ def fit(
     **options: Any,
 ) -> None:
     """Search a table for a formula that gives its target column."""
-    from torchgp import Job
-    from torchgp_cli.fit import fit_table
+    from torchgp import Job, load_plugins
 
     values = {} if config is None else Job.read_config(config)
     values |= Job.read_options({"data": data, **options})
-    job = Job.of(values, torchgp.load_plugins(plugin or ()))
+    job = Job.of(values, load_plugins(plugin or ()))
+
+    from torchgp_cli.fit import fit_table
+
     fit_table(job, **dict(job.output))

@@ -1,6 +1,7 @@
 """Formats whose columns are typed already: Parquet, .npy and .npz."""
 
 import re
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -10,9 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from torchgp.errors import DataError
-from torchgp.io.tables.table import Column, Table
+from torchgp.io.tables.table import Column, Table, limit_columns
 
 INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: \d+|")
+INPUTS, OUTPUTS = ("x", "X"), ("y", "Y")
 
 
 def read_parquet(source: bytes | Path) -> Table:
@@ -23,6 +25,7 @@ def read_parquet(source: bytes | Path) -> Table:
         pre_buffer=False,
     )
     kinds, rows = file.schema_arrow.types, file.metadata.num_rows
+    limit_columns(len(kinds))
     floats: dict[int, np.ndarray] = {}
     for kind in (pa.float32(), pa.float64()):
         places = [j for j, each in enumerate(kinds) if each == kind]
@@ -43,34 +46,78 @@ def read_parquet(source: bytes | Path) -> Table:
     return _table([(name, columns[j]) for j, name in enumerate(file.schema_arrow.names)])
 
 
-def read_numpy(source: bytes | Path) -> Table:
-    """A .npy file on disk is mapped into memory, and never written to."""
-    if isinstance(source, bytes):
-        stored = np.load(BytesIO(source), allow_pickle=False)
-    else:
-        stored = np.asarray(np.load(source, mmap_mode="c", allow_pickle=False))
-    arrays = {"x": stored} if isinstance(stored, np.ndarray) else dict(stored)
+def read_numpy(source: bytes | Path, width: int | None = None) -> Table:
+    """A .npy file on disk is mapped into memory, and never written to.
+
+    `width` is the number of variables that are expected, which tells how an `x` without a `y` lies.
+    """
+    try:
+        if isinstance(source, bytes):
+            stored = np.load(BytesIO(source), allow_pickle=False)
+        else:
+            stored = np.asarray(np.load(source, mmap_mode="c", allow_pickle=False))
+        arrays = {"x": stored} if isinstance(stored, np.ndarray) else dict(stored)
+    except ValueError as error:
+        if "object" not in str(error).lower():
+            raise
+        raise DataError(
+            "it holds pickled objects, which are never loaded because they can run code; "
+            "save arrays of numbers or of text instead"
+        ) from None
+    notes = () if isinstance(stored, np.ndarray) else _turn_upright(arrays, width)
     if any(array.ndim not in (1, 2) for array in arrays.values()) or (
         len({len(array) for array in arrays.values()}) > 1
     ):
         shapes = ", ".join(f"{name} is {array.shape}" for name, array in arrays.items())
         raise DataError(f"arrays must be (rows,) or (rows, columns), with equal rows; {shapes}")
+    limit_columns(sum(array.shape[1] if array.ndim == 2 else 1 for array in arrays.values()))
 
     named: list[tuple[str, np.ndarray]] = []
-    unnamed = 0
+    unnamed, targets = 0, tuple[str, ...]()
     # `y` goes last, so that it is the default target in whatever order it was saved.
-    for key, array in sorted(arrays.items(), key=lambda item: item[0] in ("y", "Y")):
+    for key, array in sorted(arrays.items(), key=lambda item: item[0] in OUTPUTS):
         columns = list(array.T) if array.ndim == 2 else [array]
         if array.dtype.names:
             named += [(name, array[name]) for name in array.dtype.names]
-        elif array is stored or key.startswith("arr_") or (key in ("x", "X") and array.ndim == 2):
+        elif array is stored or key.startswith("arr_") or (key in INPUTS and array.ndim == 2):
             named += [(f"x{unnamed + j}", column) for j, column in enumerate(columns)]
             unnamed += len(columns)
         elif len(columns) == 1:
             named.append((key, columns[0]))
         else:
-            named += [(f"{key}{j}", column) for j, column in enumerate(columns)]
-    return _table([(name, _cells(name, values)) for name, values in named])
+            names = tuple(f"{key}{j}" for j in range(len(columns)))
+            named += zip(names, columns, strict=True)
+            targets = names if key in OUTPUTS else targets
+    table = _table([(name, _cells(name, values)) for name, values in named])
+    return replace(table, targets=targets, notes=notes)
+
+
+def _turn_upright(arrays: dict[str, np.ndarray], width: int | None) -> tuple[str, ...]:
+    """Makes `x` and `y` (rows, columns), and gives what is worth saying of that."""
+    x, y = (next((key for key in keys if key in arrays), "") for keys in (INPUTS, OUTPUTS))
+    if not x or arrays[x].ndim not in (1, 2):
+        return ()
+    shape = arrays[x].shape
+    if y and arrays[y].ndim == 2 and arrays[y].shape[0] == 1 and arrays[y].size in shape:
+        arrays[y] = arrays[y][0]
+    if len(shape) == 1:
+        return ()
+    if not y:
+        upright, lying = shape[1] == width, shape[0] == width
+    elif arrays[y].ndim == 1 or arrays[y].shape[1:] == (1,):
+        upright, lying = (side == len(arrays[y]) for side in shape)
+    else:
+        upright, lying = arrays[y].shape[:1] == shape[:1], arrays[y].shape[1:] == shape[1:]
+        arrays[y] = arrays[y].T if lying and not upright else arrays[y]
+    if lying and not upright:
+        arrays[x] = arrays[x].T
+        return (f"Took {x}, of the shape {shape}, as (variables, rows)",)
+    if lying and shape != (1, 1):
+        return (
+            f"The shape {shape} of {x} is ambiguous, and was taken as (rows, variables); "
+            "if it is (variables, rows), save its transpose",
+        )
+    return ()
 
 
 def _cells(name: str, values: np.ndarray) -> pa.Array | np.ndarray:

@@ -6,12 +6,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from torchgp.errors import DataError
-from torchgp.io.tables.numbers import DATE, is_missing, is_text, matches
+from torchgp.io.tables.numbers import DATE, MONTHS, SPELT_DATE, is_missing, is_text, matches
 from torchgp.io.tables.table import Column
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]+(.*))?")
 YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4})(?:[ T]+(.*))?")
+SPELT = re.compile(rf"{SPELT_DATE}(?: +(.*))?", re.IGNORECASE)
 
 
 def holds_dates(column: Column) -> bool:
@@ -23,7 +24,8 @@ def holds_dates(column: Column) -> bool:
 
 def date_order(column: Column, given: str | None) -> str | None:
     """Whether dates with the year last are "dmy" or "mdy". None if there are no such dates."""
-    found = [match for cell in column.cells.unique() if (match := YEAR_LAST.fullmatch(str(cell)))]
+    cells = column.cells.filter(matches(column.cells, YEAR_LAST.pattern)).unique().to_pylist()
+    found = list(filter(None, map(YEAR_LAST.fullmatch, cells)))
     if not found:
         return None
     if given:
@@ -34,7 +36,7 @@ def date_order(column: Column, given: str | None) -> str | None:
         return "mdy"
     raise DataError(
         f"{column.quote(column.cells.index(found[0][0]).as_py())} is ambiguous; "
-        "pass --dates dmy if the day comes first, or --dates mdy if the month does"
+        "fit with --dates dmy if the day comes first, or --dates mdy if the month does"
     )
 
 
@@ -62,6 +64,9 @@ def _days(cell: str, order: str | None) -> float:
     elif match := YEAR_LAST.fullmatch(cell):
         day, _, month, year, clock = match.groups()
         day, month = (month, day) if order == "mdy" else (day, month)
+    elif match := SPELT.fullmatch(cell):
+        day, year, clock = match[1] or match[4], match[5], match[6]
+        month = str(MONTHS.index((match[2] or match[3]).lower()) + 1)
     elif ":" in cell:
         year, month, day, clock = "1970", "1", "1", cell
     else:

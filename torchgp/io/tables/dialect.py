@@ -6,6 +6,7 @@ from collections.abc import Callable
 from clevercsv import Detector
 
 from torchgp.errors import DataError
+from torchgp.io.tables.table import limit_columns
 
 SAMPLE_CHARACTERS, SAMPLE_LINES = 50_000, 15
 # Rewrites that reduce a cell to "1" or "a", so that marks inside it do not pass for separators.
@@ -26,6 +27,8 @@ NO_SEPARATOR = "\x1f"  # for a single column: a character that no table holds
 def find_separator(text: str, decimal: str | None) -> str:
     """Judged on the outline of a few lines, without their comments, padding and prose."""
     head = text[: text.find("\n", SAMPLE_CHARACTERS) + 1 or None]
+    for line in head.split("\n")[-3:]:  # before any slow work on a line without end
+        limit_columns(max(len(line.split()), *(1 + line.count(mark) for mark in ",;\t|")))
     for pattern, outline in OUTLINES:
         head = re.sub(pattern, outline, head, flags=re.MULTILINE)
     lines = [line for line in head.split("\n") if re.search(r"\w", line)]

@@ -39,7 +39,7 @@ DAMAGE = (
 )
 
 
-def read_table(source: str | Path, decimal: str | None) -> Table:
+def read_table(source: str | Path, decimal: str | None, width: int | None = None) -> Table:
     path = Path(source)
     start = _read_bytes(source, len(NPY)) if str(source) != "-" and path.is_file() else b""
     try:
@@ -47,9 +47,11 @@ def read_table(source: str | Path, decimal: str | None) -> Table:
         for signature, read in ((NPY, read_numpy), (PARQUET, read_parquet)):
             if start.startswith(signature):
                 return read(path)
-        return _parse(_read_bytes(source), decimal)
+        return _parse(_read_bytes(source), decimal, width)
     except DataError:
         raise
+    except MemoryError:
+        raise DataError("the table does not fit in memory") from None
     except DAMAGE as error:
         raise DataError(f"the file is damaged or holds no plain table ({error})") from error
 
@@ -68,7 +70,7 @@ def _read_bytes(source: str | Path, most: int = -1) -> bytes:
         raise DataError(str(error.strerror).lower()) from error
 
 
-def _parse(data: bytes, decimal: str | None) -> Table:
+def _parse(data: bytes, decimal: str | None, width: int | None) -> Table:
     for signature, decompress in DECOMPRESSORS.items():
         if data.startswith(signature):
             data = decompress(data)
@@ -77,12 +79,12 @@ def _parse(data: bytes, decimal: str | None) -> Table:
         members = [name for name in archive.namelist() if not name.endswith("/")]
         members = [name for name in members if not name.startswith("__MACOSX/")]
         if all(name.endswith(".npy") for name in members):
-            return read_numpy(data)
+            return read_numpy(data, width)
         if "[Content_Types].xml" in members or "mimetype" in members:
             return find_table(split_workbook(data, decimal))
         if len(members) > 1:
             raise DataError(f"the archive holds {len(members)} files; unpack it and name one")
-        return _parse(archive.read(members[0]), decimal)
+        return _parse(archive.read(members[0]), decimal, width)
     if data.startswith(XLS):
         return find_table(split_workbook(data, decimal))
     if data.startswith(NPY):

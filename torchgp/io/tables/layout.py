@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from torchgp.errors import DataError
 from torchgp.io.tables.grid import Grid
 from torchgp.io.tables.numbers import MISSING, NUMBER_LIKE, is_missing, matches
+from torchgp.io.tables.table import limit_columns
 
 SAMPLE_ROWS = 200
 NUMBER = re.compile(NUMBER_LIKE, re.IGNORECASE)
@@ -22,6 +23,7 @@ class Layout:
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         self.widths = np.diff(grid.starts)  # (rows,) never zero
+        limit_columns(int(self.widths.max()))
         filled = np.asarray(pc.not_equal(grid.cells, ""))
         self.blank = ~np.logical_or.reduceat(filled, grid.starts[:-1])
         leading = grid.cells.take(grid.starts[:-1])

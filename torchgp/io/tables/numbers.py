@@ -15,7 +15,11 @@ SPACERS = (
     " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 )
 OTHER_MARK = {".": ",", ",": "."}
-DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{1,2}:\d\d.*"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"({'|'.join(MONTHS)})[a-z]*\.?"
+#: 10 Mar 2024 or March 10, 2024: the day and the month, the same the other way round, the year.
+SPELT_DATE = rf"(?:(\d\d?)\.?[ -]{_MONTH}|{_MONTH} (\d\d?)),?[ -](\d{{4}}),?"
+DATE = rf"(\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|{SPELT_DATE})([ T].*)?|\d\d?:\d\d.*"
 SAMPLE_ROWS = 2000
 
 

@@ -77,22 +77,27 @@ def read_training_table(
         dropped_rows=int((~keep).sum()),
         weights=None if weights is None else values[weights],
         sigma=None if sigma is None else values[sigma],
+        encoded={name: tuple(column.name for column in made[name]) for name in made},
         notes=(
             *table.notes,
-            *(f"Encoded {name} as {', '.join(c.name for c in made[name])}" for name in made),
             *(f"Weighed rows by {c.name}{', as a sigma' * (c.name == sigma)}" for c in weighing),
         ),
     )
 
 
 def read_inputs(
-    source: str | Path, variables: Sequence[str], *, decimal: str | None = None
+    source: str | Path,
+    variables: Sequence[str],
+    *,
+    decimal: str | None = None,
+    width: int | None = None,
 ) -> np.ndarray:
     """The named columns as (rows, variables): every row, with NaN for empty cells.
 
-    A variable that was encoded for training is made again from its column.
+    A variable that was encoded for training is made again from its column. `width` is the
+    number of inputs in training, which tells how the `x` of an .npz file without a `y` lies.
     """
-    with _opened(source, decimal) as (table, numbers):
+    with _opened(source, decimal, width) as (table, numbers):
         return _inputs(table, numbers, variables)
 
 
@@ -110,12 +115,14 @@ def _inputs(table: Table, numbers: NumberReader, variables: Sequence[str]) -> np
 
 
 @contextmanager
-def _opened(source: str | Path, decimal: str | None) -> Iterator[tuple[Table, NumberReader]]:
+def _opened(
+    source: str | Path, decimal: str | None, width: int | None = None
+) -> Iterator[tuple[Table, NumberReader]]:
     """A table and its reader. Errors raised within are prefixed with the file's name."""
     if decimal not in (None, ".", ","):
         raise DataError(f'--decimal must be "." or ",", not "{decimal}"')
     try:
-        table = read_table(source, decimal)
+        table = read_table(source, decimal, width)
         yield table, NumberReader(table, decimal)
     except DataError as error:
         name = "standard input" if str(source) == "-" else source

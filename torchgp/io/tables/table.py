@@ -8,6 +8,16 @@ import numpy as np
 
 from torchgp.errors import DataError, unknown
 
+MAX_COLUMNS = 100_000
+
+
+def limit_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise DataError(
+            f"the table has {count:,} columns, and the limit is {MAX_COLUMNS:,}; "
+            "are its rows and columns swapped, or its line ends missing?"
+        )
+
 
 @dataclass(frozen=True)
 class Column:

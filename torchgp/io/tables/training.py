@@ -1,7 +1,7 @@
 """A table that is ready for a search, and the account of how it was read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class TrainingTable:
     dropped_rows: int  # for an empty cell in a used column
     weights: np.ndarray | None = None  # (rows,)
     sigma: np.ndarray | None = None  # (rows,)
+    encoded: dict[str, tuple[str, ...]] = field(default_factory=dict)  # column -> its inputs
     notes: tuple[str, ...] = ()
 
     @property
@@ -38,13 +39,16 @@ class TrainingTable:
             f"{_counted(len(self.variables), 'input')}: {_listed(self.variables)}"
         )
         yield from self.notes
+        for name, inputs in self.encoded.items():
+            yield f"Encoded {name} as {_listed(inputs)}"
         for name, labels in self.labels.items():
             yield f"Column {name} labels {_counted(len(np.unique(labels)), 'group')}"
         by_reason: dict[str, list[str]] = {}
         for column, reason in self.left_out.items():
             by_reason.setdefault(reason, []).append(column)
         for reason, columns in by_reason.items():
-            yield f"Left out {_listed(tuple(columns))}: {reason}"
+            remedy = "; --encode would use it" * reason.startswith(("text", "dates"))
+            yield f"Left out {_listed(tuple(columns))}: {reason}{remedy}"
         if self.dropped_rows:
             yield f"Dropped {_counted(self.dropped_rows, 'row')} with empty cells"
         if self.weights is not None and (count := int((self.weights == 0).sum())):
