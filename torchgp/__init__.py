@@ -53,10 +53,10 @@ if TYPE_CHECKING:
     from torchgp.runs.driver import Run as Run
     from torchgp.runs.folder import RunFolder as RunFolder
     from torchgp.runs.job import Job as Job
+    from torchgp.runs.joining import joined_ranks as joined_ranks
     from torchgp.runs.plugins import load_plugins as load_plugins
     from torchgp.runs.progress import Progress as Progress
     from torchgp.runs.ranks import Ranks as Ranks
-    from torchgp.runs.ranks import joined_ranks as joined_ranks
     from torchgp.runs.record import RunRecord as RunRecord
     from torchgp.runs.watch import watch_run as watch_run
     from torchgp.settings import Settings as Settings
@@ -98,9 +98,10 @@ _EXPORTS = {
     "runs.driver": "Run",
     "runs.folder": "RunFolder",
     "runs.job": "Job",
+    "runs.joining": "joined_ranks",
     "runs.plugins": "load_plugins",
     "runs.progress": "Progress",
-    "runs.ranks": "Ranks joined_ranks",
+    "runs.ranks": "Ranks",
     "runs.record": "RunRecord",
     "runs.watch": "watch_run",
     "settings": "Settings",

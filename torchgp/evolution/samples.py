@@ -83,6 +83,7 @@ class Reference:
         if vicinity is None or not env.settings.polish:
             return programs.constants.new_ones(len(programs))
         rows, (wild, erratic) = env.scorer.observations(self.data), vicinity.faults(programs)
+        erratic &= len(env.grammar.sorts.types) == 1  # logic is meant to jump
         noisiness = min(unexplained / env.noisy, 1) ** 2
         factor = (1 + WILD_LOSS * noisiness) * math.exp(2 * WILD_NATS / rows)
         saturated = env.scorer.parameters(programs, self.data) >= max(rows, 2)
