@@ -69,7 +69,7 @@ class Dashboard:
         if snapshot.device_memory is not None:
             used += f" + {memory(snapshot.device_memory)} on the GPU"
         gain = short_count(10 ** min(snapshot.refinement_gain, 14))
-        refinement = f"loss / {gain} in {snapshot.refinement_share:.0%} of the time"
+        refinement = f"{gain}x better, {snapshot.refinement_share:.0%} of time"
         return [
             ("diversity", f"{snapshot.diversity:.0%}"),
             ("mean size", f"{snapshot.mean_size:.1f}"),
@@ -92,8 +92,8 @@ class Dashboard:
             lines += _side_by_side(row, min(height, max(width // across // 3, 8)), options)
         inner = options.update_width(width - FRAME_WIDTH)
         members = front_lines(snapshot.front, inner, room - len(lines) - FRAME_HEIGHT)
-        title = f"Front for {printable(snapshot.target, options.encoding)}"
-        title += " (on a sample of rows)" * snapshot.sampled
+        title = "Front" + " (on a sample)" * snapshot.sampled
+        title += f" for {printable(snapshot.target, options.encoding)}" * bool(snapshot.target)
         return lines + _framed(title, members, width, len(members) + FRAME_HEIGHT, options)
 
 
@@ -110,10 +110,7 @@ def _framed(
     title: str, lines: list[Line], width: int, height: int, options: ConsoleOptions
 ) -> list[Line]:
     edge = box.ROUNDED.substitute(options)
-    if len(title) > width - 2:
-        title = title.removesuffix(" (log)")
-    title = fitted(title, width - 2, options).rstrip()
-    name = Segment(f" {title} " if len(title) <= width - 4 else title, BOLD)
+    name = Segment(f" {fitted(title, width - 5, options).rstrip()} ", BOLD)
     rule = edge.top * (width - 2 - name.cell_length)
     left, right = Segment(f"{edge.mid_left} ", FAINT), Segment(f" {edge.mid_right}", FAINT)
     body = Segment.set_shape(lines, width - FRAME_WIDTH, height - FRAME_HEIGHT)

@@ -37,7 +37,7 @@ def _history(snapshot: Snapshot, dots: bool) -> Chart:
     x = Axis(0, snapshot.elapsed, label=clock)
     y = Axis.around([loss for _, loss in points], log=True)
     series = [Series(_steps(points), CURVE, joined=True)]
-    title = "Best loss over time" + " (log)" * y.log
+    title = "Loss vs time" + " (log)" * y.log
     return Chart(title, lambda width, height: plot(series, x, y, width, height, dots))
 
 
@@ -47,7 +47,7 @@ def _trade_off(snapshot: Snapshot, dots: bool) -> Chart:
     x = Axis.around([size for size, _ in points], label="{:.0f}".format)
     y = Axis.around([loss for _, loss in points], log=True)
     series = [Series(_steps(points), CURVE, ".", joined=True), Series(picked, PICK, solid=True)]
-    title = "Loss against size" + " (log)" * y.log
+    title = "Loss vs size" + " (log)" * y.log
     return Chart(title, lambda width, height: plot(series, x, y, width, height, dots))
 
 
@@ -56,7 +56,7 @@ def _fit(snapshot: Snapshot, dots: bool) -> Chart:
     ideal = Series([(axis.low, axis.low), (axis.high, axis.high)], FAINT, ".", joined=True)
     series = [ideal, Series(snapshot.fit, POINTS, "o")]
     return Chart(
-        "Predicted against actual",
+        "Predicted vs actual",
         lambda width, height: plot(series, axis, axis, width, height, dots),
     )
 
@@ -77,7 +77,7 @@ def _recall(snapshot: Snapshot, options: ConsoleOptions) -> Chart:
             for name, (_, share) in zip(names, classes, strict=True)
         ]
 
-    return Chart("Predicted right, by class", draw)
+    return Chart("Accuracy by class", draw)
 
 
 def _steps(points: list[Point]) -> list[Point]:

@@ -26,9 +26,9 @@ class Row(_Plain):
     picked: bool = False
 
     @classmethod
-    def of(cls, member: Member, picked: bool) -> Self:
+    def of(cls, member: Member, picked: bool, formula: str | None = None) -> Self:
         return cls(
-            formula=member.expression.format(DIGITS),
+            formula=formula or member.expression.format(DIGITS),
             size=member.size,
             loss=member.loss,
             r2=member.r2,

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from torchgp.display.snapshot import Row, Snapshot
+from torchgp.display.snapshot import Snapshot
 from torchgp.errors import SettingsError
 from torchgp.evolution.search import Search
 from torchgp.evolution.state import State
@@ -121,7 +121,7 @@ class Run:
         with stop_on_signal(search.stop):
             try:
                 self.stop_reason = self._evolve(callbacks)
-                hurried = self.stop_reason == "interrupted" and search._reserve > HURRIED_SECONDS
+                hurried = self.stop_reason == "interrupted" and not self._polish_is_quick()
                 result = replace(search.result(not hurried), stop_reason=self.stop_reason)
                 return self.model(result if hurried else self._appraised(result))
             except Exception:
@@ -144,6 +144,11 @@ class Run:
                 self.search.stop()
         reason = self.search.stop_reason or "interrupted"
         return "callback" if asked and reason == "interrupted" else reason
+
+    def _polish_is_quick(self) -> bool:
+        """Before a generation has been timed, there is no telling."""
+        timed = self.search.state.generation > self._first_generation
+        return timed and self.search.finish_seconds <= HURRIED_SECONDS
 
     def checkpoint(self) -> Checkpoint:
         """The search after its last whole generation. Any thread may ask for it."""
@@ -207,31 +212,21 @@ class Run:
 
     def snapshot(self, state: State, result: Result | None = None) -> Snapshot:
         """What the dashboard shows of `state`, or of the `result` that it led to."""
-        search, completed = self.search, self._completed(state) if result is None else 1.0
-        front, pick = (state.front, state.pick) if result is None else (result.front, result.pick)
-        rows = self._plotted_rows
+        completed = self._completed(state) if result is None else 1.0
         return Snapshot(
             target=self.target,
-            device=f"{search.device} ({search.backend})",
             generation=state.generation,
             evaluations=state.evaluations,
             elapsed=self.elapsed,
-            best_loss=min(member.loss for member in front),
             completed=completed,
-            seconds_left=search.elapsed * (1 / completed - 1) if completed else None,
-            front=[Row.of(member, place == pick) for place, member in enumerate(front)],
-            sampled=result is None and len(state.samples.reference.data) < len(self.problem),
-            stop_reason=None if result is None else result.stop_reason,
+            seconds_left=self.search.elapsed * (1 / completed - 1) if completed else None,
             **gauges.trends(self.history),
-            **({} if rows is None else gauges.fit(rows, front[pick])),
-            **gauges.memory(search.device),
+            **self._gauges.read(state, result),
         )
 
     @cached_property
-    def _plotted_rows(self) -> TableProblem | None:
-        if not isinstance(self.problem, TableProblem):
-            return None
-        return gauges.some_rows(self.problem, gauges.PLOTTED_POINTS)
+    def _gauges(self) -> gauges.Gauges:
+        return gauges.Gauges(self.search)
 
 
 def _common_seed(seed: int, problem: Problem, settings: Settings, ranks: Ranks) -> int:

@@ -7,8 +7,12 @@ import numpy as np
 import psutil
 import torch
 
+from torchgp.display.snapshot import DIGITS, Row
+from torchgp.evolution.search import Search
 from torchgp.evolution.state import State
-from torchgp.language.front import Member
+from torchgp.language.algebra.tidy import Tidier
+from torchgp.language.expression import Expression
+from torchgp.language.front import Member, Result
 from torchgp.problems.classification import Classification
 from torchgp.problems.problem import TableProblem
 from torchgp.runs.history import Entry
@@ -86,6 +90,37 @@ def fit(rows: TableProblem, member: Member) -> dict[str, Any]:
     return {"fit": pairs.reshape(-1, 2).tolist()}
 
 
-def memory(device: torch.device) -> dict[str, Any]:
-    on_card = torch.cuda.memory_reserved(device) if device.type == "cuda" else None
-    return {"memory": psutil.Process().memory_info().rss, "device_memory": on_card}
+class Gauges:
+    def __init__(self, search: Search) -> None:
+        self.search, problem = search, search.problem
+        self.rows = (
+            some_rows(problem, PLOTTED_POINTS) if isinstance(problem, TableProblem) else None
+        )
+        self.tidier = Tidier(search.scorer.grammar.by_name, ())
+        self.shown: dict[Expression, str] = {}  # the last front's formulas, most of which last
+
+    def read(self, state: State, result: Result | None) -> dict[str, Any]:
+        search, device = self.search, self.search.device
+        front, pick = (state.front, state.pick) if result is None else (result.front, result.pick)
+        text = self._plainly if result is None and search.settings.polish else None
+        self.shown = {
+            m.expression: text(m.expression) if text else m.expression.format(DIGITS) for m in front
+        }
+        partly = len(state.samples.reference.data) < len(search.problem)
+        return {
+            "front": [Row.of(m, m is front[pick], self.shown[m.expression]) for m in front],
+            "best_loss": min(member.loss for member in front),
+            "sampled": partly and not (result and result.polished),
+            "stop_reason": result and result.stop_reason,
+            "device": f"{device} ({search.backend})",
+            "memory": psutil.Process().memory_info().rss,
+            "device_memory": torch.cuda.memory_reserved(device) if device.type == "cuda" else None,
+            **({} if self.rows is None else fit(self.rows, front[pick])),
+        }
+
+    def _plainly(self, formula: Expression) -> str:
+        """Much as the polish will write it: `x - 2*y`, not `x + y*(-2)`."""
+        if formula in self.shown:
+            return self.shown[formula]
+        tidy = formula if formula.functions else self.tidier.tidy(formula)
+        return (tidy if tidy.size <= formula.size + 2 else formula).format(DIGITS)
