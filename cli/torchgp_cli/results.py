@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich import box
@@ -11,43 +11,21 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from torchgp import Member, Model, Operator
-from torchgp_cli.terminal import console, counted, printable
+from torchgp import Expression, Member, Model, Operator, SettingsError, front_table, printable
+from torchgp_cli.terminal import console, counted
 
-DIGITS = 5  # of the constants in a table
-NARROW = 60  # columns; below this, R² gives its room to the formula
+DIGITS = 5  # of the constants in a tree or a table
 PICKED = "bold green"
+MOST_GROUPS = 50  # in a table; JSON has them all
+MOST_LEVELS = 100  # of a tree; a search makes none deeper
+_SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2")
 
 
-def front_table(
-    front: Sequence[Member], pick: Member | None, screen: Console, *, wrap: bool = True
-) -> Table:
-    wide = screen.width >= NARROW
-    held_out = any(member.validation_loss is not None for member in front)
-    r2 = "R2" if screen.options.ascii_only else "R²"
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, wide))
-    for heading in ["size", "loss", *["held-out"] * held_out, *[r2] * wide]:
-        table.add_column(heading, justify="right", no_wrap=True, overflow="crop")
-    table.add_column(
-        "formula", overflow="fold" if wrap or screen.options.ascii_only else "ellipsis"
-    )
-    for member in front:
-        cells = [f"{'* ' * (member is pick)}{member.size}", f"{member.loss:.{3 + wide}g}"]
-        if member.validation_loss is not None:
-            cells.append(f"{member.validation_loss:.{3 + wide}g}")
-        if wide:
-            cells.append(f"{member.r2:z.5f}" if member.r2 > -10 else f"{member.r2:.2g}")
-        text = printable(member.expression.format(DIGITS), screen.encoding)
-        formula = Text(text, no_wrap=not wrap)
-        table.add_row(*cells, formula, style=PICKED if member is pick else None)
-    return table
-
-
-def print_front(model: Model) -> None:
+def print_front(model: Model, *, errors: bool = False) -> None:
     screen, result = console(), model.result
     screen.print(front_table(result.front, result.best, screen))
     screen.print()
-    _print_formula(model, screen)
+    _print_pick(model, screen, errors)
     screen.print(
         f"{counted(result.generations, 'generation')}, "
         f"{counted(result.evaluations, 'evaluation')}, "
@@ -56,47 +34,137 @@ def print_front(model: Model) -> None:
     )
 
 
-def print_tree(model: Model) -> None:
+def print_tree(model: Model, *, errors: bool = False) -> None:
+    screen, formula = console(), model.expression_
+    parts = list(zip(_left_sides(model), formula.members, strict=True))
+    parts += [(_signature(op), op.body) for op in formula.functions if op.body]
+    if (depth := max(part.depth for _, part in parts)) > MOST_LEVELS:
+        raise SettingsError(f"--tree draws {MOST_LEVELS} levels at most, and this has {depth:,}")
+    _print_pick(model, screen, errors)
+    # Rich drops the nodes that are indented past the edge; a deep tree gets the room it needs.
+    screen.width = max(screen.width, 4 * depth + 20)
+    for name, part in parts:
+        if len(parts) > 1:
+            screen.print(f"\n{printable(name)}:", style="bold", soft_wrap=True)
+        screen.print(_tree(part))
+
+
+def print_json(model: Model, **extra: Any) -> None:
+    result, formula = model.result, model.expression_
+    summary = _summary(result.best) | {
+        "constants": formula.constants,
+        "standard_errors": model.standard_errors(),
+        "front": [_summary(member) for member in result.front],
+        "variables": model.variables,
+        "target": model.target,
+        "task": model.task,
+        "outputs": model.outputs,
+        "generations": result.generations,
+        "evaluations": result.evaluations,
+        "seed": result.seed,
+        "stop_reason": result.stop_reason,
+        "polished": result.polished,
+    }
+    if model.classes:
+        summary["classes"] = model.classes
+    if model.group is not None:
+        summary |= {"group": model.group, "group_constants": model.group_constants()}
+    print(json.dumps(_strict(summary | extra), allow_nan=False))
+
+
+def _summary(member: Member) -> dict[str, Any]:
+    scores = {name: score for name in _SCORES if (score := getattr(member, name)) is not None}
+    return {"formula": str(member.expression), "size": member.size} | scores
+
+
+def _strict(value: Any) -> Any:
+    """With null for the numbers that JSON lacks."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _print_pick(model: Model, screen: Console, errors: bool) -> None:
+    """The exact formula, unbroken so that it can be copied, and what is needed to use it."""
+    formula, best = model.expression_, model.result.best
+    lines = [
+        f"{name} = {Expression(member.nodes, member.variables)}"
+        for name, member in zip(_left_sides(model), formula.members, strict=True)
+    ]
+    lines += [f"where {_signature(op)} = {op.body}" for op in formula.functions]
+    for line in lines:
+        screen.print(printable(line), style=PICKED, soft_wrap=True)
+    notes = [f"with {_signature(op)} = {op.body}" for op in formula.operators if op.body]
+    notes += [_meaning(model)] if model.classes else []
+    if best.reduced_chi2 is not None:
+        notes.append(f"Reduced chi-squared: {best.reduced_chi2:.4g}")
+    if not model.result.polished:
+        notes.append("The front is unpolished; its losses may be from a sample of the rows.")
+    for note in notes:
+        screen.print(printable(note), soft_wrap=True)
+    if model.group is not None:
+        _print_groups(model.group, model.group_constants(), screen)
+    if errors:
+        _print_errors(model, screen)
+
+
+def _left_sides(model: Model) -> Sequence[str]:
+    kind = "log_odds" if len(model.classes) == 2 else "score"
+    return [f"{kind}({name})" for name in model.outputs] if model.classes else model.outputs
+
+
+def _signature(op: Operator) -> str:
+    return f"{op.name}({', '.join(op.body.variables)})" if op.arity and op.body else op.name
+
+
+def _meaning(model: Model) -> str:
+    if len(model.classes) > 2:
+        return (
+            f"{model.target} is the class of the highest score; their softmax is the probability."
+        )
+    low, high = model.classes
+    return f"{model.target} is {high} where this is above 0, and else {low}."
+
+
+def _print_groups(column: str, groups: dict[str, dict[str, float]], screen: Console) -> None:
+    if names := list(next(iter(groups.values()))):
+        shown = list(groups.items())[:MOST_GROUPS]
+        rows = ([label, *(f"{c:.{DIGITS}g}" for c in own.values())] for label, own in shown)
+        _print_table([column, *names], rows, screen)
+        if hidden := len(groups) - len(shown):
+            screen.print(f"and {counted(hidden, 'more group')}, which `show --json` lists")
+
+
+def _print_errors(model: Model, screen: Console) -> None:
+    constants, errors = model.expression_.constants, model.standard_errors()
+    if not any(errors):
+        screen.print("No constant of this formula has a standard error.")
+        return
+    pairs = zip(constants, errors, strict=True)
+    rows = ([f"{value:.10g}", "-" if error is None else f"{error:.3g}"] for value, error in pairs)
+    _print_table(["constant", "standard error"], rows, screen)
+    screen.print("The errors are conditional on this formula: they leave out the choice of it.")
+
+
+def _print_table(headings: list[str], rows: Iterable[list[str]], screen: Console) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        table.add_column(printable(heading, screen.encoding), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(cell, screen.encoding) for cell in row))
+    screen.print("", table, "")
+
+
+def _tree(formula: Expression) -> Tree:
     def branch(op: Operator, *children: Tree) -> Tree:
         tree = Tree(Text(op.symbol or op.name, "bold cyan"))
         tree.children.extend(children)
         return tree
 
-    screen, expression = console(), model.expression_
-    _print_formula(model, screen)
-    tree = expression.fold(
+    return formula.fold(
         lambda value: Tree(f"{value:.{DIGITS}g}"),
-        lambda index: Tree(Text(printable(expression.variables[index]), "green")),
+        lambda index: Tree(Text(printable(formula.variables[index]), "green")),
         branch,
     )
-    # Rich drops the nodes that are indented past the edge; a deep tree gets the room it needs.
-    screen.width = max(screen.width, 4 * expression.depth + 20)
-    screen.print(tree)
-
-
-def print_json(model: Model, **extra: Any) -> None:
-    result = model.result
-    summary = _summary(result.best) | {
-        "front": [_summary(member) for member in result.front],
-        "variables": model.expression_.variables,
-        "target": model.target,
-        "generations": result.generations,
-        "evaluations": result.evaluations,
-        "seed": result.seed,
-        "stop_reason": result.stop_reason,
-    }
-    print(json.dumps(summary | extra, allow_nan=False))
-
-
-def _summary(member: Member) -> dict[str, Any]:
-    scores = {"loss": member.loss, "r2": member.r2, "validation_loss": member.validation_loss}
-    return {"formula": str(member.expression), "size": member.size} | {
-        name: score if math.isfinite(score) else None
-        for name, score in scores.items()
-        if score is not None
-    }
-
-
-def _print_formula(model: Model, screen: Console) -> None:
-    """The exact formula, unbroken so that it can be copied."""
-    screen.print(printable(f"{model.target} = {model.expression_}"), style=PICKED, soft_wrap=True)

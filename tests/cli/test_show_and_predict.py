@@ -5,8 +5,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+import torch
 
-from sample_models import model_of
+from sample_models import (
+    classifier_of,
+    grouped_model,
+    model_of,
+    one_of_each_kind,
+    team_of,
+    uncertain_model,
+)
+from torchgp import Operator
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +77,99 @@ def test_names_stay_text(command, options):
     assert out.count("[bold]:smile:") == 2
     assert "[/red]" in out
     assert out.replace("\n", "").isprintable()
+
+
+def test_predict_gives_a_team_a_column_for_each_target(command):
+    team_of("a + 1; b", outputs=("@u", "v")).save("model.json")
+    Path("new.csv").write_text("a,b\n1,5\n")
+    assert command("predict", ".", "new.csv") == (0, "'@u,v\n2.0,5.0\n", "")
+
+
+def test_predict_gives_classes_as_text_and_none_to_an_undefined_row(command):
+    classifier_of("log(a)", classes=("=1+1", "b, c")).save("model.json")
+    Path("new.csv").write_text("a,b\n0,0\n-1,0\n3,0\n")
+    code, out, err = command("predict", ".", "new.csv")
+    assert (code, out.splitlines()) == (0, ["y", "'=1+1", '""', '"b, c"'])
+    assert err == "warning: the formula is undefined on 1 of 3 rows\n"
+    lines = command("predict", ".", "new.csv", "--proba").out.splitlines()
+    assert lines[:3] == ['y,P(=1+1),"P(b, c)"', "'=1+1,1.0,0.0", ",nan,nan"]
+
+
+def test_predict_reads_each_rows_group(command):
+    grouped_model().save("model.json")
+    Path("new.csv").write_text("batch,a\n3,2\n=north,1\n,1\n")
+    assert command("predict", ".", "new.csv").out == "y\n5.0\n-0.5\nnan\n"
+    Path("new.csv").write_text("batch,a\nsouth,2\n")
+    code, out, err = command("predict", ".", "new.csv")
+    assert (code, out) == (2, "") and '"south"' in err
+
+
+@pytest.mark.parametrize(("options", "reach"), [((), 1.959964), (("--new-rows",), 3.919928)])
+def test_predict_adds_a_band(command, options, reach):
+    uncertain_model().save("model.json")
+    Path("new.csv").write_text("a,b\n2,0\n")
+    _, out, err = command("predict", ".", "new.csv", "--band", 0.95, *options)
+    header, row = out.splitlines()
+    assert header == "y,y_low,y_high" and "conditional on this formula" in err
+    assert list(map(float, row.split(","))) == pytest.approx([6, 6 - reach, 6 + reach])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("--proba", "classifier"), ("--band 0.9", "no standard errors"), ("--new-rows", "--band")],
+)
+def test_predict_refuses_an_option_before_it_reads(command, options, message):
+    code, _, err = command("predict", ".", "absent.csv", *options.split())
+    assert code == 2 and message in err
+
+
+def test_a_plugin_supplies_an_opaque_operator(command):
+    model_of("lgamma(a)", operators=[Operator("lgamma", 1, torch.lgamma)]).save("model.json")
+    source = "import torch, torchgp\nlgamma = torchgp.Operator('lgamma', 1, torch.lgamma)"
+    Path("ops.py").write_text(source)
+    Path("new.csv").write_text("a,b\n2,0\n")
+    assert "--plugin" in command("show", ".").err
+    assert "y = lgamma(a)" in command("show", ".", "--plugin", "ops.py").out
+    assert command("predict", ".", "new.csv", "--plugin", "ops.py").out == "y\n0.0\n"
+
+
+@pytest.mark.parametrize("options", [(), ("--tree",)])
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("team", ["u = f(a)*g", "where f(t) = t**2 + 0.5", "with g = 9.81"]),
+        ("classifier", ["score(dog) = b", "highest score"]),
+        ("groups", ["y = c1*a + c2", "batch c1 c2", "=north -1 0.5"]),
+        ("uncertainty", ["chi-squared: 1.25", "2.5 0.5 1 -", "conditional on this formula"]),
+    ],
+)
+def test_show_explains_every_kind(command, kind, expected, options):
+    one_of_each_kind()[kind].save("model.json")
+    words = " ".join(command("show", ".", "--errors", *options).out.split())
+    assert [each for each in expected if each not in words] == []
+
+
+def test_show_draws_each_member_and_function(command):
+    team_of("f(a); b where f(t) = -t").save("model.json")
+    trees = command("show", ".", "--tree").out.split("\n\n")[1:]
+    assert trees == ["u:\nf\n└── a", "v:\nb", "f(t):\n-\n└── t\n"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "value"),
+    [
+        ("team", "outputs", ["u", "v"]),
+        ("classifier", "classes", ["cat", "dog", "émeu"]),
+        ("classifier", "accuracy", 0.75),
+        ("groups", "group_constants", grouped_model().group_constants()),
+        ("groups", "variables", ["a", "b"]),
+        ("uncertainty", "standard_errors", [0.5, None]),
+        ("uncertainty", "reduced_chi2", 1.25),
+    ],
+)
+def test_json_carries_what_each_kind_has(command, kind, key, value):
+    one_of_each_kind()[kind].save("model.json")
+    assert command("show", ".", "--json").json[key] == value
 
 
 def python(*arguments, **environment):

@@ -1,5 +1,6 @@
 """The estimators' keyword parameters, which are the settings."""
 
+from collections.abc import Collection
 from dataclasses import field, make_dataclass
 from typing import Any
 
@@ -10,20 +11,18 @@ from torchgp.settings import Settings
 
 #: The parameter for each setting. scikit-learn has its own name for the seed.
 NAMES = {name: "random_state" if name == "seed" else name for name in Settings.model_fields}
+#: It also forbids a dict as a default.
+_DEFAULTS = {
+    name: None if setting.default == {} else setting.default
+    for name, setting in Settings.model_fields.items()
+}
 
 #: A base class with a real `__init__` signature, which is where scikit-learn finds parameters.
 Parameters: Any = make_dataclass(
     "Parameters",
     [
-        *(
-            (
-                NAMES[name],
-                setting.annotation,
-                field(default=None if setting.default == {} else setting.default),
-            )
-            for name, setting in Settings.model_fields.items()
-        ),
-        ("validation_extrapolate", str | int | None, field(default=None)),
+        (NAMES[name], setting.annotation, field(default=_DEFAULTS[name]))
+        for name, setting in Settings.model_fields.items()
     ],
     namespace={"__module__": __name__},
     kw_only=True,
@@ -32,17 +31,16 @@ Parameters: Any = make_dataclass(
 )
 
 
-def settings_of(estimator: Any) -> Settings:
-    values = {name: getattr(estimator, parameter) for name, parameter in NAMES.items()}
-    # What is left at its default is left out, for a preset to fill in.
-    fields = Settings.model_fields
-    values = {
-        name: value
-        for name, value in values.items()
-        if not (value is fields[name].default or (value is None and fields[name].default == {}))
-    }
+def settings_of(estimator: Any, named: Collection[str], resuming: bool) -> Settings:
+    """A preset fills in the parameters that are at their defaults, unless the user `named` them."""
+    values = {}
+    for name, default in _DEFAULTS.items():
+        value = getattr(estimator, NAMES[name])
+        at_default = type(value) is type(default) and value == default
+        if not at_default or (NAMES[name] in named and default is not None):
+            values[name] = value
     if isinstance(generator := values.get("seed"), np.random.RandomState | np.random.Generator):
-        values["seed"] = int.from_bytes(generator.bytes(4))
+        values["seed"] = None if resuming else int.from_bytes(generator.bytes(4))
     try:
         return Settings(**values)
     except SettingsError as error:

@@ -1,72 +1,78 @@
 """Symbolic regression as a scikit-learn estimator."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from torchgp.errors import SettingsError, unknown
-from torchgp.estimators.parameters import Parameters, settings_of
-from torchgp.io.model import Fitted, Model
-from torchgp.language.arrays import without_torch
-
-_DTYPES = [np.float64, np.float32]  # anything else is converted to the first
+from torchgp.errors import DataError, unknown
+from torchgp.estimators.base import SymbolicEstimator, name_of, row_values, target_names
+from torchgp.io.model import Floats
+from torchgp.io.predicting import column_names
 
 
-class SymbolicRegressor(Parameters, Fitted, RegressorMixin, BaseEstimator):
-    """Finds a short formula for `y` in terms of the columns of `X`.
+@dataclass(kw_only=True, eq=False, repr=False)
+class SymbolicRegressor(MultiOutputMixin, RegressorMixin, SymbolicEstimator):
+    """Finds a short formula for `y`, or for each of its columns, in terms of the columns of `X`.
 
     Every field of `Settings` is a keyword parameter, with `random_state` for `seed`. With
     `validation_extrapolate`, a column's name or position, `validation` holds out the rows that
-    are highest in that column.
+    are highest in that column. `verbose` shows the dashboard, `callbacks` are called after each
+    generation, and with `warm_start` each `fit` goes on from the last.
 
     After `fit`, `expression_` is the formula that `predict` uses, and `front_` has the best
     formula of each size.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Searches. With `groups`, a label for each row, `validation` holds out whole groups."""
-        # Imported here, so that a pickled estimator predicts without loading torch.
-        from torchgp.problems.regression import Regression
-        from torchgp.runs.driver import Run
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        sigma: Any = None,
+        constants_by: Any = None,
+    ) -> Self:
+        """Searches. With `groups`, a label for each row, `validation` holds out whole groups.
 
-        settings = settings_of(self)
-        target = getattr(y, "name", None)
-        self.__dict__.pop("model_", None)  # a failed refit must not pair it with new columns
-        X, y = validate_data(
-            self, without_torch(X), without_torch(y), dtype=_DTYPES, y_numeric=True
+        `sigma` is the standard error of each row's target. `constants_by` gives each group of rows
+        its own constants: it is a label for each row, or the name of the column of `X` with them.
+        """
+        from torchgp.problems.regression import Regression
+
+        group, target = name_of(constants_by, "group"), target_names(y)
+        if isinstance(constants_by, str):
+            group = constants_by
+            if group not in (names := column_names(X)):
+                raise DataError(f"constants_by: {unknown('column', group, map(str, names))}")
+            X, constants_by = X.drop(columns=group), X[group]
+        X, y = self._training(X, y, y_numeric=True, multi_output=True)
+        problem = Regression(
+            X,
+            y,
+            row_values(sample_weight),
+            self._variables(),
+            sigma=row_values(sigma),
+            groups=row_values(constants_by),
+            target=target,
         )
-        names = list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(X.shape[1]))))
-        weights = None if sample_weight is None else np.asarray(without_torch(sample_weight))
-        run = Run(
-            Regression(X, y, weights, names, target=target if isinstance(target, str) else "y"),
-            settings,
-            validation_groups=without_torch(groups),
-            extrapolate=self._column_to_extrapolate(X, names),
-        )
-        self.model_ = run.execute()
+        self._search(problem, X, groups, group=group)
         return self
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """One value for each row; not finite, with a warning, where the formula is undefined."""
-        check_is_fitted(self)
-        return self._evaluate(validate_data(self, without_torch(X), dtype=_DTYPES, reset=False))
+    def predict(self, X: Any, constants_by: Any = None) -> Floats:
+        """A value for each row and target; not finite, with a warning, where it is undefined."""
+        model = self._model()
+        if model.group in column_names(X) and model.group not in model.variables:
+            labels = X[model.group] if constants_by is None else constants_by
+            X, constants_by = X.drop(columns=model.group), labels
+        return model.predict(self._rows(X), constants_by)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
+    def prediction_band(
+        self, X: Any, level: float = 0.95, new_rows: bool = False
+    ) -> tuple[Floats, Floats]:
+        """For each row, the ends of an interval for the formula's value, if the formula is right.
 
-    def _model(self) -> Model:
-        check_is_fitted(self)
-        return self.model_
-
-    def _column_to_extrapolate(self, X: NDArray[Any], names: list[str]) -> NDArray[Any] | None:
-        column = self.validation_extrapolate
-        if column is None:
-            return None
-        if column in names:
-            return X[:, names.index(column)]
-        if isinstance(column, int | np.integer) and -len(names) <= column < len(names):
-            return X[:, column]
-        raise SettingsError(f"validation_extrapolate: {unknown('column', str(column), names)}")
+        With `new_rows` it is for a new measurement.
+        """
+        return self._model().prediction_band(self._rows(X), level, new_rows)

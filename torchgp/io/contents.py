@@ -30,7 +30,11 @@ def faults(contents: Contents) -> Iterator[str]:
     classes, outputs = contents.classes, contents.outputs
     if contents.result.pick >= len(contents.result.front):
         yield "its pick is not a member of its front"
-    for kind, names in ("variables", contents.variables), ("outputs", outputs), ("classes", classes):
+    for kind, names in (
+        ("variables", contents.variables),
+        ("outputs", outputs),
+        ("classes", classes),
+    ):
         if len(set(names)) < len(names):
             yield f"two {kind} have one name"
     if contents.task != "classification":

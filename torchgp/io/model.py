@@ -139,9 +139,13 @@ class Model(Contents, Fitted):
         if self.task != "classification":
             predicting.warn_of_undefined(np.isfinite(values))
             return values
-        predicting.warn_of_undefined(~np.isnan(values), f", which get the class {self.classes[0]!r}")
+        predicting.warn_of_undefined(
+            ~np.isnan(values), f", which get the class {self.classes[0]!r}"
+        )
         kinds = {type(label) for label in self.classes}
-        labels = np.array(self.classes, None if kinds in ({str}, {int}, {bool}, {float}) else object)
+        labels = np.array(
+            self.classes, None if kinds in ({str}, {int}, {bool}, {float}) else object
+        )
         if values.ndim == 1:
             return labels[(values > 0).astype(np.intp)]
         return labels[np.where(np.isnan(values).any(1), 0, values.argmax(1))]
@@ -181,7 +185,9 @@ class Model(Contents, Fitted):
         formula, count = self.expression_, len(self.variables)
         used = [column for column in formula.used_columns if column < count]
         formula = predicting.narrowed(formula, [*used, *range(count, len(formula.variables))])
-        result = replace(self.result, front=(replace(self.result.best, expression=formula),), pick=0)
+        result = replace(
+            self.result, front=(replace(self.result.best, expression=formula),), pick=0
+        )
         return replace(self, result=result, variables=formula.variables[: len(used)])
 
     def _scores(self, X: Any) -> Floats:
@@ -224,5 +230,8 @@ def load(path: str | os.PathLike[str], operators: Iterable[Operator] = ()) -> Mo
     if os.path.isdir(file):  # noqa: PTH112 (Path.is_dir raises on a folder it may not enter)
         file /= model_file.FILE_NAME
         if not os.path.lexists(file):
-            raise ModelFileError(f"{path} has no {file.name}: it is not a finished run's folder")
+            raise ModelFileError(
+                f"{path} has no {file.name}: it is not a finished run's folder; see an unfinished "
+                "one with torchgp watch, or go on with torchgp resume"
+            )
     return Model(**vars(model_file.read(file, operators)))

@@ -29,7 +29,7 @@ def write(path: Path, contents: Contents) -> None:
     except ValueError as error:
         raise ModelFileError(f"cannot save {path}: {error}") from None
     try:
-        write_then_rename(path, data.decode())
+        write_then_rename(path, data)
     except FileNotFoundError:
         raise ModelFileError(f"cannot save {path}: there is no folder {path.parent}") from None
     except OSError as error:

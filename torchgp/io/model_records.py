@@ -73,6 +73,7 @@ class StoredModel(_Record):
     evaluations: _Count
     seed: _Count
     stop_reason: str
+    polished: bool = True
     settings: dict[str, Any]
 
     def excess(self) -> str | None:
@@ -92,12 +93,16 @@ class StoredModel(_Record):
 
 
 _SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups")
-_SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason")
+_SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason", "polished")
 _TABLE = ("target", "settings", "variables", "task", "group")
 
 
 def _fields(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
+
+
+def _as(kind: type[T], record: Any) -> T | None:
+    return None if record is None else kind(**vars(record))
 
 
 def stored(contents: Contents) -> StoredModel:
@@ -120,7 +125,7 @@ def stored(contents: Contents) -> StoredModel:
                 formula=str(member.expression),
                 operators=tuple(op.name for op in member.expression.operators),
                 group_constants=member.expression.variables[len(contents.variables) :],
-                uncertainty=member.uncertainty and _StoredUncertainty(**vars(member.uncertainty)),
+                uncertainty=_as(_StoredUncertainty, member.uncertainty),
                 **_fields(member, _SCORES),
             )
             for member in front
@@ -155,7 +160,7 @@ def _member(
     own = [operators[name] for name in member.operators]
     return Member(
         Expression.parse(member.formula, variables + member.group_constants, own),
-        uncertainty=member.uncertainty and Uncertainty(**dict(member.uncertainty)),
+        uncertainty=_as(Uncertainty, member.uncertainty),
         **_fields(member, _SCORES),
     )
 

@@ -1,8 +1,9 @@
-"""A formula as a list of NumPy calls, which run on a few rows at a time in reused arrays.
+"""A formula as a list of NumPy calls, which run on a chunk of rows at a time in reused arrays.
 
 The operators' own functions write the list, when they are called on slots in place of arrays.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,11 +18,12 @@ from torchgp.language.operators import Operator
 if TYPE_CHECKING:
     from torchgp.language.expression import Expression
 
-CHUNK_ROWS = 16_384  # keeps the working arrays in cache
+CHUNK_ROWS = 65_536  # the working arrays stay in cache, and a call is worth its overhead
 MOST_WORKING_VALUES = 1 << 23
+_CACHE_LINE = 64  # bytes
 
-_TESTS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
-_TESTS |= {np.bitwise_and, np.bitwise_or}  # of masks
+_TESTS: set[np.ufunc] = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal}
+_TESTS |= {np.not_equal, np.bitwise_and, np.bitwise_or}  # the last two are of masks
 
 
 class _Step(NamedTuple):
@@ -46,6 +48,13 @@ def _choose(mask: NDArray[np.bool_], a: NDArray[Any], b: NDArray[Any], out: NDAr
     np.bitwise_xor(mask * (a ^ b), b, out=out.view(np.int64))
 
 
+def _aligned(count: int, dtype: type) -> NDArray[Any]:
+    """An empty array that starts on a cache line, as NumPy's own need not: stores cost less."""
+    spare: NDArray[Any] = np.empty(count + _CACHE_LINE, dtype)
+    first = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    return spare[first : first + count]
+
+
 def _opaque(op: Operator, *arguments: Values, out: NDArray[Any]) -> None:
     out[...] = computed(op, *arguments)
 
@@ -58,7 +67,9 @@ class _Slot(NDArrayOperatorsMixin):
         self.mask: _Slot | None = None  # of which this is the ones and zeros
 
     def then(self, function: Callable[..., Any], *arguments: "_Slot | float") -> "_Slot":
-        return _slot(self.tape, _Step(function, tuple(_slot(self.tape, a).number for a in arguments)))
+        return _slot(
+            self.tape, _Step(function, tuple(_slot(self.tape, a).number for a in arguments))
+        )
 
     def __array_ufunc__(self, ufunc: Any, _: Any, *arguments: Any, **__: Any) -> "_Slot":
         if self.mask and ufunc is np.not_equal and not arguments[1]:
@@ -147,14 +158,18 @@ class Plan:
                     free[self.dtypes[out]].append(out)
                 self.steps.append((source.function, list(map(place, source.arguments)), out))
         self.steps.reverse()
+        reads = Counter(place for _, arguments, _ in self.steps for place in arguments)
+        self.reread = {place for place in self.columns if reads[place] > 1}
 
     def __call__(self, table: NDArray[Any]) -> NDArray[np.float64]:
         """(members, rows)"""
-        result = np.empty((self.members, len(table)))
-        in_place = table.dtype == np.float64 and table.strides[0] == table.itemsize
-        dtypes = self.dtypes | dict.fromkeys(() if in_place else self.columns, np.float64)
+        result = _aligned(self.members * len(table), np.float64).reshape(self.members, -1)
+        copied = self.columns.keys() if table.dtype != np.float64 else set[int]()
+        if table.strides[0] != table.itemsize:  # a scattered column is slow to read
+            copied |= self.reread
+        dtypes = self.dtypes | dict.fromkeys(copied, np.float64)
         chunk = max(min(len(table), CHUNK_ROWS, MOST_WORKING_VALUES // (len(dtypes) + 1)), 1)
-        frame: dict[int, Any] = {place: np.empty(chunk, dtype) for place, dtype in dtypes.items()}
+        frame: dict[int, Any] = {place: _aligned(chunk, dtype) for place, dtype in dtypes.items()}
         frame |= self.constants
         with np.errstate(all="ignore"):
             for start in range(0, len(table), chunk):
@@ -163,10 +178,10 @@ class Plan:
                     frame |= {place: frame[place][: len(rows)] for place in dtypes}
                 frame.update(enumerate(result[:, start : start + chunk]))
                 for place, column in self.columns.items():
-                    if in_place:
-                        frame[place] = rows[:, column]
-                    else:
+                    if place in copied:
                         frame[place][...] = rows[:, column]
+                    else:
+                        frame[place] = rows[:, column]
                 for function, arguments, out in self.steps:
                     function(*map(frame.__getitem__, arguments), out=frame[out])
         return result

@@ -16,7 +16,7 @@ BINDING |= dict.fromkeys(("<", "<=", ">", ">=", "=="), COMPARISON)
 POWERS = {str(op.exponent): op for op in OPERATORS.values() if op.exponent is not None}
 
 
-#: Text, or pieces in order. They are joined once, so that a long formula is not copied at each node.
+#: Text, or pieces in order. They are joined once, so a long formula is not copied at each node.
 _Pieces = str | tuple["_Pieces", ...]
 
 
