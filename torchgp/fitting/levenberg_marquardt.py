@@ -28,7 +28,7 @@ def levenberg_marquardt(objective: Objective, effort: Effort) -> Optimum:
         settled |= slight & (overshot | (dampings <= least))
         if not fixed_room() and settled.all():
             break
-        trial, idle = parameters + step, settled | slight
+        trial, idle = objective.confined(parameters + step), settled | slight
         tried = objective.gram(trial, sums.masked_fill(idle, -1.0))
         better = ~idle & (tried[:, 0, 0] < sums)
         parameters = trial.where(better[:, None], parameters)

@@ -31,6 +31,10 @@ class Objective(ABC):
     def loss(self, parameters: Tensor) -> Tensor:
         """(programs,); infinite where it is not finite."""
 
+    def confined(self, parameters: Tensor) -> Tensor:
+        """The nearest parameters that are allowed."""
+        return parameters
+
     def slope(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
         """The loss and its gradient, which is zero where it is not finite."""
         column = self.gram(parameters, curvature=False)[..., 0]

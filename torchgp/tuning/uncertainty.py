@@ -50,15 +50,17 @@ def with_uncertainty(
     members, precision = list(front), getattr(problem, "precision", None)
     for (place, form), jacobian in zip(forms.items(), jacobians, strict=True):
         constants, held = form.expression.constants, whole_exponents(form.expression)
-        # Of constants that are redundant together, the one that looks measured gets the error.
-        order = sorted(
-            (index for index in range(len(constants)) if not held[index]),
-            key=lambda index: (abs(constants[index]) == math.pi, constants[index].is_integer()),
-        )
+        order = [index for index in by_roundness(constants) if not held[index]]
         own = jacobian[: 1 + len(constants)]
         found = estimate(own, data, order, len(problem), precision, front[place].loss)
         members[place] = replace(front[place], uncertainty=by_constant(found, form))
     return tuple(members)
+
+
+def by_roundness(constants: Sequence[float]) -> list[int]:
+    """Their places, those that look measured first: of a redundant set, the first is fitted."""
+    roundness = [(abs(value) == math.pi, value.is_integer()) for value in constants]
+    return sorted(range(len(constants)), key=roundness.__getitem__)
 
 
 def weighted_rows(problem: TableProblem, loss: Loss, device: torch.device) -> Data:

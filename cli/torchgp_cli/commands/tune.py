@@ -1,2 +1,89 @@
-def tune() -> None:
-    raise NotImplementedError
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from torchgp_cli.arguments import PluginOption, SizeOption
+
+
+def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
+def tune(
+    formula: Annotated[
+        str,
+        typer.Argument(
+            help='Such as "a*exp(-b*t) + c", where a name that is no column is a constant. '
+            "Or a run folder or model file, whose constants are called c1, c2 and so on."
+        ),
+    ],
+    data: Annotated[str, typer.Argument(help="The table, or - for standard input.")],
+    target: Annotated[
+        str | None, _option("Table", "The column to fit: by default a model's own, or the last.")
+    ] = None,
+    weights: Annotated[str | None, _option("Table", "The column of each row's weight.")] = None,
+    sigma: Annotated[
+        str | None, _option("Table", "The column of the target's standard error.")
+    ] = None,
+    decimal: Annotated[str | None, _option("Table", 'The decimal mark: "." or ",".')] = None,
+    init: Annotated[
+        list[str] | None, _option("Constants", "A constant's start.", metavar="NAME=VALUE")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        _option("Constants", "Its bounds. Either may be left out.", metavar="NAME=LOW:HIGH"),
+    ] = None,
+    fix: Annotated[
+        list[str] | None,
+        _option("Constants", "Hold it at a value; with none, at its start.", metavar="NAME=VALUE"),
+    ] = None,
+    starts: Annotated[
+        int | None, _option("Fit", "How many starts: 1 if each constant has one, else 1,000.")
+    ] = None,
+    seed: Annotated[int, _option("Fit", "The seed of the random starts.")] = 0,
+    iterations: Annotated[int, _option("Fit", "The most steps of one descent.")] = 1000,
+    loss: Annotated[
+        str | None,
+        _option("Fit", "squared (or a model's own), absolute, huber, quantile, relative, poisson."),
+    ] = None,
+    huber_delta: Annotated[float | None, _option("Fit", "Where Huber's loss turns linear.")] = None,
+    quantile: Annotated[float | None, _option("Fit", "The level of the quantile loss.")] = None,
+    optimiser: Annotated[str, _option("Fit", "lm, adam, lbfgs or none.")] = "lm",
+    learning_rate: Annotated[
+        float | None, _option("Fit", "Adam's, as a share of each constant's size.")
+    ] = None,
+    device: Annotated[str, _option("Fit", "cpu, cuda or cuda:N.")] = "cpu",
+    n_jobs: Annotated[int | None, _option("Fit", "CPU threads; -1 is every core.")] = None,
+    size: SizeOption = None,
+    plugin: PluginOption = None,
+    out: Annotated[Path | None, _option("Output", "Save the model to this file.")] = None,
+    overwrite: Annotated[
+        bool, _option("Output", "Let --out replace a file.", "--overwrite")
+    ] = False,
+    json: Annotated[bool, _option("Output", "Print one JSON object.", "--json")] = False,
+) -> None:
+    """Fit the constants of a formula to a table, with their standard errors."""
+    from torchgp_cli import tuned, tuning
+
+    known = tuning.knowledge(init or [], bounds or [], fix or [])
+    file = None if out is None else tuning.model_file(out, overwrite)
+    result = tuning.tune_table(
+        *tuning.formula_or_model(formula, size, plugin or []),
+        tuning.Source(data, target, weights, sigma, decimal),
+        known,
+        starts=starts,
+        seed=seed,
+        iterations=iterations,
+        loss=loss,
+        huber_delta=huber_delta,
+        quantile=quantile,
+        optimiser=optimiser,
+        learning_rate=learning_rate,
+        device=device,
+        n_jobs=n_jobs,
+    )
+    if file is not None:
+        tuning.save(result, file)
+    (tuned.print_json if json else tuned.print_fit)(result)
+    tuned.print_warnings(result)

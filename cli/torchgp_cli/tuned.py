@@ -1,0 +1,76 @@
+"""A tuned formula on stdout: as a table or JSON."""
+
+import json
+import math
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from torchgp import Tuned
+from torchgp_cli.terminal import complain, console, counted, printable
+
+MOST_CORRELATED = 9  # constants; the matrix of more is in the JSON only
+_FIELDS = (
+    *("formula", "form", "constants", "standard_errors", "correlations", "rss", "loss", "r2"),
+    *("reduced_chi2", "rows", "freedom", "converged", "fixed", "on_bound", "indistinguishable"),
+    *("warnings", "starts"),
+)
+
+
+def print_json(fit: Tuned) -> None:
+    model = fit.model
+    summary = {name: _finite(getattr(fit, name)) for name in _FIELDS}
+    summary |= {"seed": model.seed_, "variables": model.variables, "target": model.target}
+    print(json.dumps(summary, allow_nan=False))
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_fit(fit: Tuned) -> None:
+    screen, target = console(), fit.model.target
+    screen.print(printable(f"{target} = {fit.form}"), soft_wrap=True)
+    constants = _table("constant", "value", "standard error")
+    for name, value in fit.constants.items():
+        constants.add_row(printable(name), f"{value:.10g}", _error(fit, name))
+    screen.print("", constants, "")
+    if 1 < len(fit.correlations) <= MOST_CORRELATED:
+        names = list(fit.correlations)
+        matrix = _table("correlation", *map(printable, names[:-1]))
+        for row, name in enumerate(names[1:], 1):
+            cells = (f"{fit.correlations[name][other]:z.3f}" for other in names[:row])
+            matrix.add_row(printable(name), *cells)
+        screen.print(matrix, "")
+    screen.print(printable(f"{target} = {fit.formula}"), style="bold green", soft_wrap=True)
+    scores = [f"rss {fit.rss:.10g}", f"R2 {fit.r2:z.6g}"]
+    if (loss := fit.model.settings["loss"]) != "squared":
+        scores.append(f"{loss} loss {fit.loss:.6g}")
+    if fit.reduced_chi2 is not None:
+        scores.append(f"reduced chi-squared {fit.reduced_chi2:.4g}")
+    scores += [counted(fit.rows, "row"), counted(fit.starts, "start"), fit.model.stop_reason_]
+    screen.print(", ".join(scores), soft_wrap=True)
+    if any(fit.standard_errors.values()):
+        screen.print("The errors are conditional on this formula being right.", style="dim")
+
+
+def print_warnings(fit: Tuned) -> None:
+    for warning in fit.warnings:
+        complain("warning", warning)
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(first, overflow="fold")
+    for heading in others:
+        table.add_column(heading, justify="right", overflow="fold")
+    return table
+
+
+def _error(fit: Tuned, name: str) -> str:
+    if (error := fit.standard_errors[name]) is not None:
+        return f"{error:.4g}"
+    if any(name in each for each in fit.indistinguishable):
+        return "not determined"
+    return "fixed" if name in fit.fixed else "on its bound" if name in fit.on_bound else "none"

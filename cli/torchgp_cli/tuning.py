@@ -1,0 +1,131 @@
+"""`torchgp tune`: from its options and a table to a fit."""
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torchgp
+from torchgp import Model, ModelFileError, Operator, SettingsError
+from torchgp_cli.arguments import load_model
+from torchgp_cli.terminal import complain, console, counted, printable
+
+
+class Source(NamedTuple):
+    data: str
+    target: str | None
+    weights: str | None
+    sigma: str | None
+    decimal: str | None
+
+
+def knowledge(init: list[str], bounds: list[str], fix: list[str]) -> dict[str, dict[str, Any]]:
+    """The arguments of these names for `tune`."""
+    return {
+        "init": _by_name("--init", init, "a=1.5", float),
+        "bounds": _by_name("--bounds", bounds, "a=0:10, or a=0: for no upper bound", _limits),
+        "fix": _by_name("--fix", fix, "a=1.5", lambda text: float(text) if text else None),
+    }
+
+
+def _by_name(
+    option: str, given: list[str], example: str, read: Callable[[str], Any]
+) -> dict[str, Any]:
+    values = {}
+    for each in given:
+        name, value = each.rsplit("=", 1) if "=" in each else (each, "")
+        if (name := name.strip()) in values:
+            raise SettingsError(f'{option} names "{name}" twice')
+        try:
+            values[name] = read(value)
+        except ValueError:
+            raise SettingsError(f'{option} cannot read "{each}"; write {example}') from None
+    return values
+
+
+def _limits(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in re.split("[:,]", text))
+    return low, high
+
+
+def formula_or_model(
+    text: str, size: int | None, plugins: Sequence[Path]
+) -> tuple[str | Model, tuple[Operator, ...]]:
+    """The formula, and the operators that it may call."""
+    folder = text.rstrip("/").rpartition("/")[0]
+    if text.endswith(".json") or any(map(os.path.exists, (text, folder))):
+        return load_model(Path(text), size, plugins), ()
+    if size is not None:
+        raise SettingsError(f'--size picks a formula of a run, but there is no run "{text}"')
+    return text, torchgp.load_plugins(plugins)
+
+
+def model_file(out: Path, overwrite: bool) -> Path:
+    """Where the model will be saved, once that is known to be free."""
+    file = out / "model.json" if os.path.isdir(out) else out  # noqa: PTH112 (Path's may raise)
+    if os.path.lexists(file) and not overwrite:
+        raise ModelFileError(f"{file} exists; choose another --out, or pass --overwrite")
+    folder = next(filter(os.path.exists, file.absolute().parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise ModelFileError(f"cannot save {file}: {folder} is no folder that may be written to")
+    return file
+
+
+def save(result: "torchgp.Tuned", file: Path) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ModelFileError(f"cannot save {file}: {error.strerror}") from None
+    result.save(file)
+    console(stderr=True).print(printable(f"Saved {file}"), soft_wrap=True)
+
+
+def tune_table(
+    formula: str | Model,
+    operators: Sequence[Operator],
+    source: Source,
+    known: dict[str, Any],
+    **options: Any,
+) -> "torchgp.Tuned":
+    target = source.target or torchgp.formula_target(formula)
+
+    def needed(columns: list[str]) -> list[str]:
+        roles = {source.weights: "the column of --weights", source.sigma: "the column of --sigma"}
+        if target is not None:
+            roles[target] = "the target"
+        elif free := [name for name in columns if name not in roles]:
+            roles[free[-1]] = "the target (the last column; choose another with --target)"
+        return torchgp.formula_columns(
+            formula,
+            columns,
+            constants=(name for each in known.values() for name in each),
+            reserved={name: role for name, role in roles.items() if name is not None},
+            operators=operators,
+        )
+
+    table = torchgp.read_training_table(
+        source.data,
+        target=target,
+        features=needed,
+        weights=source.weights,
+        sigma=source.sigma,
+        decimal=source.decimal,
+    )
+    if table.dropped_rows:
+        complain("warning", f"dropped {counted(table.dropped_rows, 'row')} with empty cells")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the fit has not converged")  # the result says so too
+        return torchgp.tune(
+            formula,
+            table.X,
+            table.y,
+            weights=table.weights,
+            sigma=table.sigma,
+            variables=table.variables,
+            target=str(table.target),
+            operators=operators,
+            **known,
+            **options,
+        )

@@ -1,0 +1,118 @@
+"""The loss of one formula on one table, at any number of points at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.backend import Backend
+from torchgp.engine.codes import CODE, CONSTANT, FIXED
+from torchgp.engine.data import Data
+from torchgp.engine.linking import Linked, link
+from torchgp.engine.population import Population
+from torchgp.fitting.constrained import Bounded, Bounds, Projected
+from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.fitting.objective import Effort, Optimiser
+from torchgp.fitting.optimisers import leave_alone, optimise
+from torchgp.fitting.refinement import row_losses
+from torchgp.fitting.thresholds import COMPARISONS, fit_thresholds
+from torchgp.language.losses import SQUARED
+from torchgp.tuning.forms import linked
+from torchgp.tuning.uncertainty import sample
+
+THRESHOLD_ROUNDS = 4
+JACOBIAN_CELLS = 1 << 23  # past so many, the Jacobian is that of a sample
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """Its `points` are (points, parameters)."""
+
+    program: Population  # one
+    slots: Tensor  # (1, nodes)
+    data: Data
+    backend: Backend
+    bounds: Bounds | None
+    linear: list[int]  # the parameters that have a closed form
+
+    @cached_property
+    def _linked(self) -> Linked:
+        return linked(self.program, self.slots)
+
+    def on(self, data: Data) -> "Landscape":
+        return self if data is self.data else replace(self, data=data)
+
+    def objective(self, points: Tensor) -> Bounded:
+        programs = self._linked[self.slots.new_zeros(len(points))].at(points)
+        return Bounded(programs, self.data, self.backend, self.bounds)
+
+    def projected(self, points: Tensor) -> Projected:
+        """Under the loss itself where that is quadratic, and else under the squared error."""
+        programs = self._linked[self.slots.new_zeros(len(points))].at(points)
+        data = self.data if self.data.loss.quadratic else self.data.changed(loss=SQUARED)
+        return Projected(programs, data, self.backend, self.bounds, self.linear)
+
+    def loss(self, points: Tensor) -> Tensor:
+        return self.objective(points).loss(points)
+
+    def values(self, point: Tensor, data: Data) -> Tensor:
+        return self.backend.values(self._linked.at(point[None]), data)[0]
+
+    @cached_property
+    def inspected(self) -> Data:
+        return sample(self.data, JACOBIAN_CELLS // (1 + int(self.slots.max())))
+
+    def jacobian(self, point: Tensor) -> Tensor:
+        """(1 + parameters, rows), on the `inspected` rows."""
+        return self.backend.jacobian(self._linked.at(point[None]), self.inspected)[0]
+
+    def descend(
+        self, points: Tensor, optimiser: Optimiser, effort: Effort, project: bool = False
+    ) -> Tensor:
+        """Where the optimiser leads from `points`, in turns with moving the thresholds."""
+        scans = self.thresholds and effort.iterations and optimiser is not leave_alone
+        for _ in range(THRESHOLD_ROUNDS if scans else 1):
+            if project:
+                objective = self.projected(points)
+                points = objective.solved(levenberg_marquardt(objective, effort).parameters)
+            if not (project and self.data.loss.quadratic):
+                plain = self.objective(points)
+                points = plain.confined(optimise(optimiser, plain, effort).parameters)
+            if not scans or (moved := self._scanned(points)).equal(points):
+                break
+            points = moved
+        return points
+
+    @cached_property
+    def thresholds(self) -> list[tuple[int, int]]:
+        """The node and the parameter of each constant in a comparison."""
+        codes = self.program.codes
+        tests = torch.isin(codes, codes.new_tensor([CODE[name] for name in COMPARISONS]))
+        nodes = ((self.slots > 0) & (self.program.inherited(tests) > 0))[0].nonzero()[:, 0]
+        return list(zip(nodes.tolist(), (self.slots[0, nodes] - 1).tolist(), strict=True))
+
+    def _scanned(self, points: Tensor) -> Tensor:
+        objective = self.objective(points)
+        for node, parameter in self.thresholds:
+            trial = points.clone()
+            trial[:, parameter] = torch.cat(list(self._best_thresholds(points, node)))
+            trial = objective.confined(trial)
+            points = trial.where((objective.loss(trial) < objective.loss(points))[:, None], points)
+        return points
+
+    def _best_thresholds(self, points: Tensor, node: int) -> Iterator[Tensor]:
+        """For a shared constant this is only a proposal: the scan moves one of its places."""
+        data = self.inspected
+        codes = self.program.codes.masked_fill(self.program.codes == CONSTANT, FIXED)
+        codes[:, node] = CONSTANT
+
+        def errors(programs: Population) -> Tensor:
+            return row_losses(self.backend.values(link(programs), data), data)
+
+        for some in points.split(max(JACOBIAN_CELLS // (8 * len(data)), 1)):
+            copies = self.slots.new_zeros(len(some))
+            constants = Linked(self.program[copies], self.slots[copies], some).constants
+            programs = self.program.with_nodes(codes[copies], constants)
+            yield fit_thresholds(programs, data, self.backend, errors, 1).constants[:, node]

@@ -1,0 +1,152 @@
+"""From one start, or from many, to the best constants."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchgp.errors import DataError, SettingsError
+from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.fitting.objective import Effort, Optimiser
+from torchgp.fitting.optimisers import leave_alone
+from torchgp.tuning.landscape import Landscape
+from torchgp.tuning.naming import Plan
+from torchgp.tuning.settling import Footing, polished
+from torchgp.tuning.starts import draw_starts
+from torchgp.tuning.structure import is_kinked
+from torchgp.tuning.uncertainty import sample
+
+POLISH_STEPS = 60
+#: A race of starts: the steps of each heat, its rows, and the share of its entrants that go on.
+HEATS = ((8, 1024, 1 / 4), (24, 1024, 1 / 8), (100, 16_384, 0))
+LEAST_ENTRANTS = 16
+RACE_TOLERANCE = 1e-7
+TIE = 1e-5  # finishers whose losses differ by less than this share have found one optimum
+TIMID = 1.0  # a first damping whose step does not leap onto a plateau
+#: A fit has converged if less than this share of its loss is left to gain. The second is for kinks,
+#: and for optimisers that use the gradient alone.
+FINE, ROUGH = 1e-9, 1e-6
+
+
+@dataclass(frozen=True)
+class Solver:
+    plan: Plan
+    landscape: Landscape
+    optimiser: Optimiser
+    effort: Effort
+
+    @property
+    def is_lm(self) -> bool:
+        return self.optimiser is levenberg_marquardt and self.effort.iterations > 0
+
+    def solve(self, starts: int, seed: int) -> Footing:
+        """A start that was given is the first, and another must do clearly better."""
+        given, best = self._tensor(self.plan.start), None
+        if not given.isnan().any():
+            if self.landscape.loss(given[None]).isfinite():
+                best, starts = self.local(given), starts - 1
+            elif starts == 1 or not self.plan.refit:
+                raise self._undefined_at(given)
+        if starts:
+            rival = self.local(self.race(starts, seed))
+            best = rival if best is None or rival.beats(best) else best
+        assert best is not None
+        return best
+
+    def local(self, start: Tensor) -> Footing:
+        """A descent that gets stuck is tried again: more timidly, and by variable projection."""
+        found, landscape = self._settled(start[None]), self.landscape
+        if not self.is_lm or (self.converged(found) and not found.redundant):
+            return found
+        timid = landscape.descend(start[None], self.optimiser, replace(self.effort, damping=TIMID))
+        points = torch.stack([found.point, timid[0], start])
+        points = torch.cat([timid, landscape.descend(points, self.optimiser, self.effort, True)])
+        for point in points[landscape.loss(points).isfinite()]:
+            rival = self._settled(point[None])
+            found = rival if rival.beats(found) else found
+        return found
+
+    def _settled(self, start: Tensor) -> Footing:
+        (point,) = self.landscape.descend(start, self.optimiser, self.effort)
+        steps = min(POLISH_STEPS, self.effort.iterations) if self.is_lm else 0
+        return polished(self.landscape, point, steps)
+
+    def converged(self, found: Footing) -> bool:
+        if found.loss <= found.rounding:
+            return True
+        kinked, robust = is_kinked(self.plan.form), self.landscape.data.loss.robust
+        if kinked or robust:  # the slope need not vanish at a kink, so no step may help
+            effort, point = replace(self.effort, iterations=POLISH_STEPS), found.point[None]
+            further = self.landscape.descend(point, levenberg_marquardt, effort)
+            before, after = self.landscape.loss(torch.cat([point, further])).tolist()
+            if after < (1 - ROUGH) * before:
+                return False
+        share = ROUGH**0.5 if robust else FINE if self.is_lm else ROUGH
+        level = found.promise <= share * found.loss + found.rounding
+        # A rate that has run off to where it does nothing is on a plateau, not at an optimum.
+        return kinked or (level and set(found.idle) <= set(self.landscape.linear))
+
+    def race(self, count: int, seed: int) -> Tensor:
+        """The winner among `count` random starts. All descend at once, and the worst drop out."""
+        table, rng = self.landscape.data, np.random.default_rng(seed)
+        field = self.landscape.on(sample(table, HEATS[0][1]))
+        points = self._tensor(draw_starts(self.plan, field.data, count, rng))
+        self._require_defined(field, points)
+        solved = field.projected(points).solved(points)
+        points = solved.where((field.loss(solved) < field.loss(points))[:, None], points)
+        for steps, rows, share in HEATS:
+            field = self.landscape.on(sample(table, rows))
+            steps = min(steps, self.effort.iterations) * (self.optimiser is not leave_alone)
+            effort = replace(self.effort, iterations=steps, tolerance=RACE_TOLERANCE)
+            moved = field.descend(points, self.optimiser, effort, project=self.is_lm)
+            if self.is_lm and not table.loss.quadratic:  # outliers may mislead the projection
+                moved = torch.cat([moved, field.descend(points, self.optimiser, effort)])
+            order = field.loss(moved).argsort(stable=True)
+            points = moved[order[: max(round(share * len(points)), LEAST_ENTRANTS)]]
+        return self._winner(points)
+
+    def _winner(self, points: Tensor) -> Tensor:
+        """Of solutions that mirror each other: the nearest to the starts given, or the one with
+        the fewest negative constants.
+        """
+        loss, given = self.landscape.loss(points), self._tensor(self.plan.start)
+        if not loss.isfinite().any():
+            raise DataError(_NO_START)
+        points = points[loss <= (1 + TIE) * loss.min()]
+        distance = ((points - given).abs() / (points.abs() + given.abs())).nansum(1)
+        return points[(distance + 1e-3 * (points < 0).sum(1)).round(decimals=4).argmin()]
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.tensor(values, device=self.landscape.program.device)
+
+    def _require_defined(self, field: Landscape, points: Tensor) -> None:
+        defined, given = field.loss(points).isfinite(), ~np.isnan(self.plan.start)
+        if given.any() and not given.all() and not defined[: -(len(points) // -2)].any():
+            raise self._undefined_at(points[0])
+        if not defined.any() and not given.all():
+            raise DataError(_NO_START)
+
+    def _undefined_at(self, point: Tensor) -> SettingsError:
+        data = self.landscape.data
+        values = self.landscape.values(point, data)
+        losses = data.loss(values, data.target.to(values))
+        row = int(losses.nan_to_num(torch.inf, torch.inf).argmax())
+        pairs = zip(self.plan.free, self.plan.start, strict=True)
+        start = ", ".join(f"{name}={value:g}" for name, value in pairs if not np.isnan(value))
+        formula = self.plan.form.expression
+        inputs = ", ".join(
+            f"{formula.variables[i]}={float(data.X[row, i]):g}" for i in formula.used_columns
+        )
+        what = f'the loss "{data.loss.name}"' if values[row].isfinite() else "the formula"
+        remedy = "give starts above 1" if self.plan.refit else "give another start, or none"
+        return SettingsError(
+            f"{what} is undefined at the start {start}: where {inputs}, the formula gives "
+            f"{float(values[row]):g}; {remedy}"
+        )
+
+
+_NO_START = (
+    "the formula or its loss is undefined on some row at every start that was tried; give a start "
+    "or bounds, or drop the rows on which it has no value"
+)
