@@ -3,6 +3,7 @@
 import argparse
 import math
 import statistics
+from dataclasses import replace
 from functools import partial
 
 from bench import formulas, judge, options, results, suites
@@ -14,7 +15,13 @@ ACCURATE_R2 = 0.999
 FAILED = {"exact": False, "r2": -math.inf, "seconds": math.nan, "generations": None}
 
 
-def solve(problem: Problem, tool: Tool, noise: float, seed: int) -> Record:
+def solve(problem: Problem, tool: Tool, noise: float, seed: int, units: bool = False) -> Record:
+    if units:
+        names = (*(f"x{i}" for i in range(len(problem.variables))), "y")
+        given = dict(zip(names, problem.units, strict=True))
+        tool = replace(
+            tool, overrides={"units": given, "unitless_constants": True} | tool.overrides
+        )
     rows = problem.sample(seed, noise)
     fit, seconds = tool.fit(rows.X_train, rows.y_train, seed)
     X_refit = rows.X_train if noise else None
@@ -73,6 +80,7 @@ def main() -> None:
     add("--suite", choices=suites.SUITES, nargs="+", action="extend", help="feynman strogatz")
     add("--tool", choices=TOOLS, default="torchgp")
     add("--noise", type=float, default=0, help="a share of the target's RMS")
+    add("--units", action="store_true", help="give torchgp the units of the Feynman problems")
     add("--every", type=options.positive, default=1, metavar="N", help="every Nth problem")
     add("--misses-of", type=options.file, metavar="FILE.jsonl", help="what that run missed")
     args = parser.parse_args()
@@ -82,8 +90,8 @@ def main() -> None:
 
     tool = Tool(args.tool, args.seconds, dict(args.set))
     run = {"tool": tool.name, "budget": tool.seconds, "settings": tool.overrides}
-    run |= {"noise": args.noise, "seed": args.seed}
-    work = partial(solve, tool=tool, noise=args.noise, seed=args.seed)
+    run |= {"noise": args.noise, "seed": args.seed, "units": args.units}
+    work = partial(solve, tool=tool, noise=args.noise, seed=args.seed, units=args.units)
     records = []
     for problem, outcome in options.run_fits(work, chosen_problems(args), tool, args.jobs):
         record = {"suite": problem.suite, "name": problem.name} | FAILED | outcome | run

@@ -15,6 +15,7 @@ NEED_DATA = ("feynman", "strogatz")
 LAWS = Path(__file__).parent.parent / "laws"
 WIDE_COLUMNS = 500
 WIDE_ROWS = 2_000
+BASE_UNITS = {"m": "m", "s": "s", "kg": "kg", "T": "K", "V": "V"}  # by their column in units.csv
 
 
 class Range(NamedTuple):
@@ -39,6 +40,7 @@ class Problem:
     ranges: tuple[Range, ...] = ()
     table: Path | None = None
     rows: int = datasets.MAX_TRAINING_ROWS
+    units: tuple[str, ...] = ()  # of the variables and then the target, where they are known
 
     @property
     def truth(self) -> sympy.Expr:
@@ -68,7 +70,14 @@ def load(suite: str, data: Path | None = None) -> list[Problem]:
 
 
 def _feynman(folder: Path) -> list[Problem]:
-    problems = []
+    problems, units = [], {}
+    for row in datasets.read_rows(folder / "units.csv"):
+        powers = (
+            f"{unit}**({row[column]})"
+            for column, unit in BASE_UNITS.items()
+            if row[column] not in ("0", "")
+        )
+        units[row["Variable"]] = "*".join(powers) or "1"
     for file in ("FeynmanEquations.csv", "BonusEquations.csv"):
         for row in datasets.read_rows(folder / file):
             if not row["Filename"]:
@@ -77,7 +86,8 @@ def _feynman(folder: Path) -> list[Problem]:
             slots = [f"v{n}" for n in range(1, 11) if row.get(f"v{n}_name")]
             names = tuple(row[f"{v}_name"] for v in slots)
             ranges = tuple(Range(float(row[f"{v}_low"]), float(row[f"{v}_high"])) for v in slots)
-            problems.append(Problem("feynman", row["Filename"], row["Formula"], names, ranges))
+            law = Problem("feynman", row["Filename"], row["Formula"], names, ranges)
+            problems.append(replace(law, units=tuple(units[n] for n in (*names, row["Output"]))))
     return problems
 
 

@@ -44,6 +44,8 @@ class Tool:
         rng = np.random.default_rng(0)
         X = rng.uniform(1, 3, (1_000, 3))
         y = X[:, 0] * X[:, 1] + 0.7 * np.sin(X[:, 2])
+        if self.name == "torchgp":  # Pint reads its definitions once
+            Tool(self.name, 1, {"units": {"x0": "m"}, "generations": 1}).fit(X, y, seed=0)
         for noise in (0, 0.05) if self.name == "torchgp" else (0,):
             replace(self, seconds=1).fit(X, y + rng.normal(0, noise, len(y)), seed=0)
 

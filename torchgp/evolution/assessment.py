@@ -84,10 +84,12 @@ def _decades(refined: Refined, env: Environment) -> Tensor:
     )
 
 
-def confirm(programs: Population, level: Tensor, state: State, env: Environment) -> Archive:
+def confirm(
+    programs: Population, loss: Tensor, level: Tensor, state: State, env: Environment
+) -> Archive:
     """The archive, with those of `programs` that prove better than it on the reference rows.
 
-    `level` is their loss on the larger sample, times their caution.
+    `loss` is theirs on the larger sample, and `level` is that times their caution.
     """
     archive, nats, reference = state.archive, env.grammar.nats, state.samples.reference
     rivals = env.loss(archive.programs, state.samples.many) if env.scorer.sampled else archive.loss
@@ -100,11 +102,13 @@ def confirm(programs: Population, level: Tensor, state: State, env: Environment)
         ]
     ).amin(0)
     behind, order = behind.sort(stable=True)
-    hopefuls = trimmed(programs[order[select(behind < AHEAD, HOPEFULS)]])
+    chosen = order[select(behind < AHEAD, HOPEFULS)]
+    hopefuls = trimmed(programs[chosen])
     if len(hopefuls) == 0:
         return archive
 
-    loss = env.loss(hopefuls, reference.data)
+    known = not env.scorer.sampled and env.settings.inheritance == "lamarckian"
+    loss = loss[chosen] if known else env.loss(hopefuls, reference.data)
     if iterations := min(env.iterations_after(state.generation), 3):
         count = min(CONFIRMED, CONFIRMING_ROWS // len(reference.data))
         top = state.description(hopefuls, loss).argsort(stable=True)[:count]

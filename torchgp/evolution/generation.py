@@ -69,7 +69,7 @@ def _evolved(state: State, env: Environment, chance: Chance) -> State:
     level, homes = env.level(loss) * caution, torch.cat([env.homes, brood.homes])
     doomed = pad(state.rank > 0, (0, len(brood.homes))) if env.selection.generational else None
     kept, rank = survive(everyone, level, homes, env, doomed)
-    archive = confirm(everyone, level, state, env)
+    archive = confirm(everyone, loss, level, state, env)
 
     gaining = loss[: len(state.loss)] < STILL_GAINING * state.loss
     record = float(state.description(archive.programs, archive.loss).min())

@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from torchgp.engine.threads import threads
-from torchgp.errors import RankLostError
+from torchgp.errors import RankLostError, SettingsError
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.finish import finish, finish_seconds
 from torchgp.evolution.generation import audit, start, step
@@ -17,6 +17,7 @@ from torchgp.evolution.migration import MIGRATE_EVERY, Peers, agree, migrate
 from torchgp.evolution.snapshot import Arrays, restore, snapshot
 from torchgp.evolution.state import State
 from torchgp.language.front import Result
+from torchgp.problems.classification import Classification
 from torchgp.problems.exactness import convinces
 from torchgp.problems.problem import Problem
 from torchgp.settings.search import FALLBACK_SECONDS, FALLBACK_STALL, Settings
@@ -51,6 +52,8 @@ class Search:
         with threads(1):
             self._env = Environment(problem, self.settings, self.seed, peers.rank if peers else 0)
         self.scorer = self._env.scorer
+        if self.settings.stop_accuracy is not None and not isinstance(problem, Classification):
+            raise SettingsError("stop_accuracy: only a classification has an accuracy")
         self.device, self.backend = self._env.device, self._env.backend.name
         unlimited = self.settings.max_time is None and self.settings.generations is None
         self.time_limit = FALLBACK_SECONDS if unlimited else self.settings.max_time
@@ -175,6 +178,11 @@ class Search:
             return "loss"
         if relative is not None and state.least_loss <= relative * self.scorer.baseline:
             return "loss"
+        if (wanted := self.settings.stop_accuracy) is not None:
+            leader, data = state.archive.leader, state.samples.reference.data
+            (member,) = self.scorer.members(leader, state.archive.loss.min()[None], data)
+            if (member.accuracy or 0) >= wanted:
+                return "loss"
         if self._out_of_generations(state):
             return "generations"
         return "stall" if self._stall_limit and state.stall >= self._stall_limit else None

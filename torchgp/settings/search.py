@@ -50,6 +50,9 @@ class Settings(BaseModel):
     stop_relative_loss: float | None = Field(
         None, ge=0, description="Stop when the loss is this share of the target's variance."
     )
+    stop_accuracy: float | None = Field(
+        None, gt=0, le=1, description="Stop when a classifier gets this share of the rows right."
+    )
     stall: int | None = Field(
         None, ge=1, description="Stop after this many generations without a better formula."
     )
