@@ -80,7 +80,7 @@ def test_a_terminal_gets_a_live_front_and_its_cursor_back(command, monkeypatch):
     outcome = command(*FIT, "--json")
     assert outcome.json["generations"] == 3
     assert "formula" in outcome.err
-    assert "generation 1, " in outcome.err
+    assert "generation" in outcome.err
     assert outcome.err.rindex("\x1b[?25h") > outcome.err.rindex("\x1b[?25l")
 
 

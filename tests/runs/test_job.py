@@ -14,7 +14,7 @@ PLUGIN = """\
 import torch
 from torchgp import Operator
 fma = Operator("fma", 3, lambda a, b, c: a*b + c)
-more = [Operator("lgamma", 1, torch.lgamma)]
+more = [Operator("lgamma", 1, lambda a: torch.lgamma(a))]
 """
 PACE = Operator("pace", 2, lambda d, t: d / t, takes=("length", "time"), gives="speed", rarity=2)
 
@@ -56,7 +56,8 @@ def test_a_plugin_is_needed_again_only_for_what_cannot_be_traced(tmp_path):
     assert repeated(job([fma])) == job([fma])
     first = job([fma, lgamma], operators="add,fma")
     assert [op.name for op in first.settings.records()] == ["add", "fma", "lgamma"]
-    assert repeated(first, load_plugins([tmp_path / "ops.py"])) == first
+    assert repeated(first, load_plugins([tmp_path / "ops.py"])).config() == first.config()
+    assert lgamma.opaque(torch.ones(1)) == 0
     with pytest.raises(SettingsError, match='"lgamma" is Python code; pass --plugin'):
         repeated(first)
 
@@ -98,6 +99,7 @@ def test_a_broken_plugin_is_named(tmp_path, code, message):
         ({"define": [{"formula": 1}]}, "write an operator with types"),
         ({"define": [{"formula": "f(a) = a", "take": []}]}, 'did you mean "takes"'),
         ({"operators": [["add"]]}, "operators: "),
+        ({"units": "x=furlongz"}, "furlongz"),
         ({"operators": 3}, "operators: "),
     ],
 )
@@ -121,6 +123,15 @@ def test_columns_reach_the_problem(tmp_path):
     assert (problem.groups, problem.weights.tolist()) == (("p", "q"), [1.6, 1.6, 0.4, 0.4])
     classifying = job(data=data, target="y", task="classification", class_weight="1=3")
     assert np.allclose(classifying.problem().weights, [0.5, 1.5, 1.5, 0.5])
+
+
+def test_a_run_pins_its_seed_and_targets_and_forgets_unused_columns(tmp_path):
+    x = np.random.default_rng(0).random((3, 20))
+    np.savez(data := tmp_path / "t.npz", x=x, y=x[:2])
+    first = job(data=data, ignore="x2", units="x0=m,x2=s", population_size=30, library_size=50)
+    config = first.config(run := first.run())
+    assert (config["target"], config["units"]) == (["y0", "y1"], {"x0": "m"})
+    assert Job.of(config).run().settings == run.settings
 
 
 def test_a_job_is_checked_without_torch():

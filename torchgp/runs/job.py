@@ -47,7 +47,12 @@ class Job:
             raise SettingsError("name the table to read, as in: torchgp fit data.csv")
         table, output = TableOptions.taken_from(values), OutputOptions.taken_from(values)
         table.refuse_conflicts()
-        return cls(table, restored(values, operators), output)
+        settings = restored(values, operators)
+        if settings.units:
+            from torchgp.language.units import exponents
+
+            exponents(settings.units, settings.unitless_constants)
+        return cls(table, settings, output)
 
     def changed(self, **values: Any) -> Self:
         """This job with other `values`, which are checked."""
@@ -59,8 +64,10 @@ class Job:
         table = self.table.model_dump(mode="json", exclude_none=True)
         if self.table.data != STDIN:
             table["data"] = str(Path(self.table.data).resolve())
-        if len(targets := table["target"] or ([run.target] if run else [])) == 1:
-            [table["target"]] = targets
+        if run is not None:
+            table["target"] = [run.target] if self.table.classifies else list(run.problem.outputs)
+        if len(table["target"]) == 1:
+            [table["target"]] = table["target"]
         return table | recorded(run.settings if run else self.settings)
 
     def problem(self, say: Say = lambda text: None) -> "TableProblem":
@@ -83,7 +90,17 @@ class Job:
                     f"--validation-extrapolate: {unknown('input or target', name, columns)}"
                 )
             keywords["extrapolate"] = columns[name]
-        return Run(self._problem(table), self.settings, **keywords)
+        return Run(self._problem(table), self._settings_for(table), **keywords)
+
+    def _settings_for(self, table: "TrainingTable") -> Settings:
+        """A configuration may give the units and types of columns that this run does not use."""
+        unused = {*table.left_out, *table.labels, self.table.weights, self.table.sigma}
+        described = {"units": self.settings.units, "types": self.settings.types}
+        used = {
+            key: {name: value for name, value in by_column.items() if name not in unused}
+            for key, by_column in described.items()
+        }
+        return self.settings.model_copy(update=used)
 
     def _read(self, say: Say) -> "TrainingTable":
         from torchgp.io.tables import read_training_table

@@ -16,7 +16,8 @@ def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> tuple[Operator, ...
     This executes code, so `paths` must come from the user, never from a configuration or a model.
     """
     found: dict[str, Operator] = {}
-    for path in dict.fromkeys(map(Path, [paths] if isinstance(paths, str | Path) else paths)):
+    files = map(Path, [paths] if isinstance(paths, str | Path) else paths)
+    for path in {file.resolve(): file for file in files}.values():
         for op in _operators_in(path):
             if found.setdefault(op.name, op) != op:
                 raise SettingsError(f'plugin {path}: another operator is named "{op.name}" too')

@@ -26,8 +26,8 @@ def spelt(key: str, texts: Sequence[str]) -> Any:
     """The list or mapping that `texts`, one for each use of an option, spell together."""
     if key == "target":
         return list(texts)
-    if key == "class_weight" and list(texts) in (["balanced"], ["none"]):
-        return texts[0]
+    if key == "class_weight" and list(texts) == ["balanced"]:
+        return "balanced"
     if key in MAPPINGS:
         return _mapping(key, texts)
     if key in FORMULA_LISTS:
@@ -49,7 +49,7 @@ def _names_or_definition(item: str) -> list[str]:
 def _outside_brackets(text: str) -> Iterator[str]:
     """The parts between those commas that are neither in brackets nor in quotes."""
     depth = start = 0
-    for mark in re.finditer(rf"{_QUOTED}|\bwhere\b|[,()\[\]]", text):
+    for mark in re.finditer(rf"{_QUOTED}?|\bwhere\b|[,()\[\]]", text):
         depth += (mark[0] in "([") - (mark[0] in ")]")
         if mark[0] == "where":  # the definitions after it belong to this formula
             break
@@ -62,12 +62,13 @@ def _outside_brackets(text: str) -> Iterator[str]:
 def _mapping(key: str, texts: Sequence[str]) -> dict[str, Any]:
     """No value holds "=" or a comma, so a name may hold commas, and in quotes anything."""
     example, mapping = MAPPINGS[key], dict[str, Any]()
-    entry = re.compile(rf"\s*({_QUOTED}\s*|[^=]+(?:=[^=,]*)*?)=([^=,]*)(?:,|$)")
-    for text in texts:
+    entry = re.compile(rf"\s*+({_QUOTED}\s*|[^=]++(?:=[^=,]*+)*?)=([^=,]*+)(?:,|$)")
+    for text in map(str.rstrip, texts):
         position = 0
-        while position < len(text.rstrip()):
+        while position < len(text):
             if not (found := entry.match(text, position)):
-                raise SettingsError(f'{key}: write each entry as in {example}, not "{text}"')
+                rest = text[position:][:60]
+                raise SettingsError(f'{key}: write each entry as in {example}, not "{rest}"')
             name, value, position = found[1].strip(), found[2].strip(), found.end()
             if re.fullmatch(_QUOTED, name):
                 name = re.sub(r'\\(["\\])', r"\1", name[1:-1])
