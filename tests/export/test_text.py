@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -14,7 +15,6 @@ import pytest
 from export_cases import (
     HOSTILE,
     NAMES,
-    OWN,
     X,
     assert_same,
     formulas,
@@ -38,7 +38,7 @@ from torchgp_cli.commands.export import FORMATS as HELP
         ("1.23456789*a", None, "1.23456789 a"),
         ('"rh %"', None, r"\mathrm{rh\ \%}"),
         ("flow_rate", None, r"\mathrm{flow\_rate}"),
-        ("alarm*θ", None, r"\mathrm{alarm} \, \theta"),
+        ("alarm*θ", None, r"\mathrm{alarm} \cdot \theta"),
         ("x1 + x_1", None, r"\mathrm{x1} + \mathrm{x\_1}"),
         ("a - (b - c)", None, r"a - \left(b - c \right)"),
         ("(-2)**2", None, r"\left(-2 \right)^{2}"),
@@ -55,12 +55,14 @@ from torchgp_cli.commands.export import FORMATS as HELP
         (
             "if(a <= 1 and not b, a, 2)",
             None,
-            r"\begin{cases} a & \text{if } a \leq 1 \wedge \neg b \\ 2 & \text{otherwise} \end{cases}",
+            r"\begin{cases} a & \text{if } a \leq 1 \wedge \neg b \\ "
+            r"2 & \text{otherwise} \end{cases}",
         ),
         (
             "f(x); 2 where f(a) = a**3",
             None,
-            r"\begin{aligned} & f{\left(x \right)} \\ & 2 \\ f{\left(a \right)} & = a^{3} \end{aligned}",
+            r"\begin{aligned} & f{\left(x \right)} \\ & 2 \\ "
+            r"f{\left(a \right)} & = a^{3} \end{aligned}",
         ),
     ],
 )
@@ -74,7 +76,7 @@ def test_latex_is_linear_in_nested_cube_roots():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_latex_compiles(tmp_path):
-    latin = Expression.parse(re.sub("Привет|😀", "", str(hostile_formula())), operators=OWN)
+    latin = replace(hostile_formula(), variables=[re.sub("Привет|😀", "", n) for n in HOSTILE])
     models = [*map(wrapped, [*formulas(), latin]), grouped()]
     body = [f"\\[{export_model(model, 'latex')}\\]" for model in models]
     body += [export_model(model, "latex-table") + "\n" for model in models]
@@ -155,6 +157,7 @@ def test_the_command_needs_neither_torch_nor_sympy(tmp_path):
     model_of("1.2345*a", "a*b + 1").save(tmp_path / "model.json")
     script = """
 import sys
+from dataclasses import replace
 from torchgp_cli.app import app
 for to in sys.argv[1:]:
     app(["export", "model.json", "--to", to, "--size", "3", "--digits", "2"], standalone_mode=False)

@@ -19,9 +19,10 @@ _ESCAPES = (
     | {"\N{MICRO SIGN}": r"\mu{}", "°": r"{}^{\circ}"}
 )
 _SYMBOLS = {"<=": r"\leq", ">=": r"\geq", "==": "=", "and": r"\wedge", "or": r"\vee"}
-_SYMBOLS |= {"not": r"\neg ", "-": "-"}
+_SYMBOLS |= {"not": r"\neg "}
 _STANDARD = {"sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"}
 _STANDARD |= {"exp", "log", "min", "max"}
+_ENDS_IN_A_WORD = re.compile(r"\\mathrm\{[^{}]*\}(\^\{[^{}]*\})?$")
 
 
 def _escaped(word: str) -> str:
@@ -64,10 +65,10 @@ class Latex(Typeset):
 
     def times(self, left: str, right: str) -> str:
         # Side by side, 2 and a half would be a mixed number, and two words would be one.
-        if right[0].isdigit() or (left[-1].isdigit() and right.startswith(r"\frac")):
-            return rf"{left} \cdot {right}"
-        spaced = right.startswith(r"\mathrm") or re.search(r"\\mathrm\{[^{}]*\}$", left[-200:])
-        return rf"{left} \, {right}" if spaced else f"{left} {right}"
+        is_mixed = left[-1].isdigit() and right.startswith(r"\frac")
+        has_word = right.startswith(r"\mathrm") or _ENDS_IN_A_WORD.search(left[-200:])
+        dotted = right[0].isdigit() or is_mixed or has_word
+        return rf"{left} \cdot {right}" if dotted else f"{left} {right}"
 
     def stacked(self, lines: list[str]) -> str:
         return r" \\ ".join(line.strip() for line in lines)

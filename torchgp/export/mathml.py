@@ -1,5 +1,6 @@
 """A formula in MathML, which browsers typeset without a script or a font to fetch."""
 
+import re
 from html import escape
 from typing import ClassVar
 
@@ -11,6 +12,8 @@ from torchgp.language.printing import ATOM, OR, POWER
 _SYMBOLS = {"-": "\N{MINUS SIGN}", "<=": "≤", ">=": "≥", "==": "=", "not": "¬"}
 _SYMBOLS |= {"and": "\N{LOGICAL AND}", "or": "\N{LOGICAL OR}"}
 _THIN_SPACE = '<mspace width="0.17em"></mspace>'
+_NUMBER_OR_WORD = re.compile("(<msup><mrow>)?(<mn>|<mi mathvariant)")
+_ENDS_IN_A_WORD = re.compile('"normal">[^<]*</mi>(</mrow><mrow><mn>[^<]*</mn></mrow></msup>)?$')
 _LEFT = '<mtd style="text-align: left">'
 _CASES = (
     "<mrow><mo>{</mo><mtable>"
@@ -42,7 +45,7 @@ class MathML(Typeset):
         return f'<mi mathvariant="normal">{escape(shown)}</mi>'
 
     def operator(self, name: str) -> str:
-        return self.word(name)
+        return f"<mi>{escape(name)}</mi>"
 
     def numeral(self, digits: str) -> str:
         return f"<mn>{digits}</mn>"
@@ -51,8 +54,8 @@ class MathML(Typeset):
         return f"<mo>{escape(_SYMBOLS.get(symbol, symbol))}</mo>"
 
     def times(self, left: str, right: str) -> str:
-        is_number = right.startswith(("<mn>", "<msup><mrow><mn>"))
-        dotted = is_number or (left.endswith("</mn>") and right.startswith("<mfrac>"))
+        is_mixed = left.endswith("</mn>") and right.startswith("<mfrac>")
+        dotted = is_mixed or _NUMBER_OR_WORD.match(right) or _ENDS_IN_A_WORD.search(left[-200:])
         return left + (self.symbol("⋅") if dotted else _THIN_SPACE) + right
 
 

@@ -19,7 +19,7 @@ _LETTER = re.compile(
     rf"([A-Za-z{''.join(GREEK.values())}]|{'|'.join(GREEK)})(?:_?([0-9]+)|_([A-Za-z]))?"
 )
 _FUNCTIONS = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
-#: Brackets a fraction that is raised to a power, and no other.
+#: A fraction needs brackets only where it is raised to a power.
 FRACTION = POWER
 
 
