@@ -1,0 +1,110 @@
+"""Everything that the page shows of one member of the front."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from torchgp.export.mathml import MathML
+from torchgp.export.printer import Text
+from torchgp.io.model import Model
+from torchgp.language.expression import Expression
+from torchgp.report.fit import fit_panels, targets_of
+from torchgp.report.listings import Listing, bounded, first_of
+from torchgp.report.panels import Panel, number, shortened
+from torchgp.report.rows import Rows
+from torchgp.report.search import DIGITS, scores
+from torchgp.report.tree import MAX_NODES, tree_panel
+
+MAX_TARGETS = 24
+_MAX_GROUPS, _BRIEF = 200, 200
+
+
+@dataclass(frozen=True)
+class Formula:
+    is_pick: bool
+    scores: dict[str, str]
+    brief: str
+    text: str  # exact
+    typeset: Markup | None
+    constants: Listing | None
+    fits: dict[str, list[Panel]]  # by target
+    tree: Panel | None
+
+    @property
+    def summary(self) -> str:
+        return " · ".join(f"{name} {text}" for name, text in self.scores.items())
+
+
+def formula_of(model: Model, rows: Rows | None, is_pick: bool) -> Formula:
+    """Of the member that `model` uses."""
+    expression = model.expression_
+    is_drawn = expression.size <= MAX_NODES
+    targets = enumerate(targets_of(model)[:MAX_TARGETS])
+    return Formula(
+        is_pick=is_pick,
+        scores=scores(model.result.best),
+        brief=shortened(expression.format(DIGITS), _BRIEF),
+        text=bounded(str(expression)),
+        typeset=_typeset(model) if is_drawn else None,
+        constants=_group_constants(model) or _standard_errors(model),
+        fits={} if rows is None else {name: fit_panels(model, rows, i) for i, name in targets},
+        tree=tree_panel(expression, model.outputs) if is_drawn else None,
+    )
+
+
+def meaning(model: Model) -> str:
+    """What the formula's value is, where it is not simply the target."""
+    if len(model.classes) == 2:
+        first, second = model.classes
+        return f"The log odds that {model.target} is “{second}” and not “{first}”."
+    if model.classes:
+        return "Each class has a score. The highest wins, and a softmax gives the probabilities."
+    return "" if model.group is None else f"Each value of “{model.group}” has its own constants."
+
+
+class _Equations(MathML):
+    """Writes each member of a model's formula after the name of what it gives."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.expression_, DIGITS)
+        self.heads = [f"score({name})" if model.classes else name for name in model.outputs]
+        if len(model.classes) == 2:
+            self.heads = ["log odds"]
+
+    def members(self, formula: Expression, names: Sequence[str] | None = None) -> list[Text]:
+        texts = super().members(formula, names)
+        if formula is not self.expression:  # the body of a function
+            return texts
+        return [
+            Text(self.name(shortened(head, _BRIEF)) + self.symbol("=") + each.text)
+            for head, each in zip(self.heads, texts, strict=True)
+        ]
+
+
+def _typeset(model: Model) -> Markup:
+    return Markup(f'<math display="block">{_Equations(model).text()}</math>')
+
+
+def _group_constants(model: Model) -> Listing | None:
+    groups = model.group_constants()
+    if not (names := list(next(iter(groups.values()), ()))):
+        return None
+    rows = [
+        [shortened(group, _BRIEF), *(number(value, 6) for value in constants.values())]
+        for group, constants in list(groups.items())[:_MAX_GROUPS]
+    ]
+    note = first_of(len(rows), len(groups), "groups")
+    return Listing([str(model.group), *names], rows, ["text"], note)
+
+
+def _standard_errors(model: Model) -> Listing | None:
+    errors = model.standard_errors()
+    if not any(errors):
+        return None
+    rows = [
+        [number(value, 6), "held fixed" if error is None else f"± {error:.2g}"]
+        for value, error in zip(model.expression_.constants, errors, strict=True)
+    ]
+    note = "Given that this formula is right."
+    return Listing(["constant", "standard error"], rows, [], note)
