@@ -4,14 +4,12 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 import torchgp
-from torchgp import Job, RankLostError, RunFolder
-from torchgp.display import watching
-from torchgp.runs.joining import joined_ranks
+from torchgp import Job, RankLostError, RunFolder, joined_ranks, watching
 from torchgp_cli import results
 from torchgp_cli.notes import Notes, taking_notes
 from torchgp_cli.terminal import console, counted
@@ -74,7 +72,8 @@ def _lead(job: Job, run: "torchgp.Run", folder: RunFolder, notes: Notes, as_json
         if as_json:
             results.print_json(model, run=str(folder.path))
         else:
-            notes.screen.print()
+            with suppress(OSError):
+                notes.screen.print()
             results.print_front(model)
 
 

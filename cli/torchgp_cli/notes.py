@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.console import Console
 
@@ -22,7 +22,8 @@ class Notes(logging.Handler):
 
     def say(self, message: str) -> None:
         self.said.append(printable(message))
-        self.screen.print(self.said[-1], soft_wrap=True)
+        with suppress(OSError):  # a batch job's log may be on a full disk
+            self.screen.print(self.said[-1], soft_wrap=True)
         if self.folder:
             self.folder.log(self.said[-1])
 

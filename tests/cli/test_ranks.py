@@ -14,7 +14,8 @@ from oracle import inputs
 from torchgp import load
 
 SMALL = ["--population-size", "60", "--guided-sites", "8", "--library-size", "100"]
-FIT = ["-m", "torchgp_cli", "fit", "--device", "cpu", "--json"]
+MODULE, OPTIONS = ["-m", "torchgp_cli"], ["--device", "cpu", "--json"]
+FIT = [*MODULE, "fit", *OPTIONS]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
 
 
@@ -31,11 +32,11 @@ def free_port():
         return str(listener.getsockname()[1])
 
 
-def start(*arguments_by_rank):
+def start(*arguments_by_rank, command="fit"):
     place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
     return [
         subprocess.Popen(
-            [sys.executable, *FIT, "--n-jobs", "1", *arguments],
+            [sys.executable, *MODULE, command, *OPTIONS, "--n-jobs", "1", *arguments],
             env=os.environ | LOOPBACK | place | {"RANK": str(rank)},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -93,3 +94,11 @@ def test_ranks_with_different_tables_are_refused(tables, tmp_path):
     ranks = start(["law.npy"], ["hard.npy"])
     assert all("different tables or settings" in each.communicate(timeout=200)[1] for each in ranks)
     assert [each.returncode for each in ranks] == [2, 2] and not (tmp_path / "runs").exists()
+
+
+def test_ranks_resume_from_rank_0s_checkpoint(tables, command):
+    command("fit", "hard.npy", "--seed", "3", "--generations", "2", "--out", "run", *SMALL)
+    ranks = start(*[["run", "--generations", "2"]] * 2, command="resume")
+    (out, err), (silence, _) = (each.communicate(timeout=200) for each in ranks)
+    assert out and not silence, err
+    assert json.loads(out)["generations"] == load("run").generations_ == 4

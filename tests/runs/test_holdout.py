@@ -1,18 +1,17 @@
-import math
-
 import numpy as np
 import pytest
 
-from torchgp import DataError, Expression
-from torchgp.runs.holdout import Rows, split
+from torchgp import DataError, Regression
+from torchgp.runs.holdout import split
 
-ROWS = Rows(np.arange(100.0)[:, None], np.arange(100.0), None)
+Y = np.arange(100.0)
+ROWS = Regression(Y[:, None], Y)
 
 
 def test_random_rows_follow_the_seed():
     training, held = split(ROWS, 0.2, seed=1)
     assert len(held.y) == 20
-    assert sorted([*training.y, *held.y]) == ROWS.y.tolist()
+    assert sorted(training.y.tolist() + held.y.tolist()) == ROWS.y.tolist()
     assert held.y.tolist() == held.X[:, 0].tolist() == split(ROWS, 0.2, seed=1)[1].y.tolist()
     assert held.y.tolist() != split(ROWS, 0.2, seed=2)[1].y.tolist()
 
@@ -21,21 +20,21 @@ def test_groups_stay_whole():
     groups = np.array([f"site {row % 10}" for row in range(100)], object)
     training, held = split(ROWS, 0.3, 0, groups=groups)
     assert len(held.y) == 30
-    assert not set(training.y % 10) & set(held.y % 10)
+    assert not set((training.y % 10).tolist()) & set((held.y % 10).tolist())
 
 
 def test_the_far_end_is_the_highest_values_with_their_ties():
-    _, held = split(ROWS, 0.22, 0, extrapolate=-(ROWS.y // 10))
+    _, held = split(ROWS, 0.22, 0, extrapolate=-(Y // 10))
     assert held.y.tolist() == list(range(20))
 
 
 @pytest.mark.parametrize("share", [0.01, 0.9])
 def test_neither_part_is_empty(share):
-    assert [len(part.y) for part in split(ROWS.take(np.arange(2)), share, 0)] == [1, 1]
+    assert [len(part.y) for part in split(ROWS.subset(slice(2)), share, 0)] == [1, 1]
 
 
 def test_rows_of_weight_zero_are_in_neither_part():
-    training, held = split(ROWS._replace(weights=ROWS.y % 2), 0.2, 0)
+    training, held = split(Regression(Y[:, None], Y, Y % 2), 0.2, 0)
     assert (len(training.y), len(held.y)) == (40, 10)
     assert training.weights.all()
     assert held.weights.all()
@@ -43,14 +42,8 @@ def test_rows_of_weight_zero_are_in_neither_part():
 
 def test_what_cannot_be_split_is_refused():
     with pytest.raises(DataError, match="two rows"):
-        split(ROWS.take(np.arange(1)), 0.2, 0)
+        split(ROWS.subset(slice(1)), 0.2, 0)
     with pytest.raises(DataError, match="two groups"):
         split(ROWS, 0.2, 0, groups=np.zeros(100))
-    with pytest.raises(DataError, match="each of 100 rows"):
+    with pytest.raises(DataError, match="one label for each row"):
         split(ROWS, 0.2, 0, groups=[1, 2])
-
-
-def test_the_loss_is_weighted_and_infinite_where_undefined():
-    rows = Rows(np.array([[-1.0], [2.0]]), np.zeros(2), np.array([3.0, 1.0]))
-    assert rows.loss(Expression.parse("a")) == (3 * 1 + 1 * 4) / 4
-    assert rows.loss(Expression.parse("log(a)")) == math.inf

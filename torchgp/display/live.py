@@ -3,7 +3,7 @@
 import io
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -18,6 +18,9 @@ REFRESH_SECONDS = 0.25
 DRAWING_SHARE = 0.012  # of the time, at most; a slow terminal gets fewer frames
 FIRST_LINE_SECONDS, LONGEST_SILENCE = 1.0, 60.0
 _PAGE = '<pre style="font-family: Menlo, Consolas, monospace; line-height: 1.2">{code}</pre>'
+
+#: Builds a dashboard, which is wasted work unless it is shown.
+Frame = Callable[[], Dashboard]
 
 
 class Source(Protocol):
@@ -50,23 +53,24 @@ def watching(console: Console | None = None) -> Iterator[Callable[[Source], None
         # Drawn between generations: a refreshing thread would compete with the search.
         def callback(progress: Source) -> None:
             latest[:] = [progress]
-            if not screen.quiet:
-                pace.when_due(lambda: show(Dashboard(progress.snapshot(), hint=hint)))
+            pace.when_due(lambda: show(lambda: Dashboard(progress.snapshot(), hint=hint)))
 
         yield callback
         if screen.is_jupyter and latest:  # where the last frame stays
-            show(Dashboard(latest[0].snapshot(), "finished"))
+            show(lambda: Dashboard(latest[0].snapshot(), "finished"))
 
 
 @contextmanager
-def showing(screen: Console) -> Iterator[Callable[[Dashboard], None]]:
-    """Shows each dashboard in place of the last, as well as `screen` can."""
-    if screen.is_jupyter and not screen.quiet:
+def showing(screen: Console) -> Iterator[Callable[[Frame], None]]:
+    """Shows each frame in place of the last, as well as `screen` can."""
+    if screen.quiet:
+        yield lambda _: None
+    elif screen.is_jupyter:
         yield _Cell()
-    elif screen.is_interactive and not screen.quiet:
+    elif screen.is_interactive:
         waiting = Text("Searching...", "dim")
         with Live(waiting, console=screen, auto_refresh=False, transient=True) as live:
-            yield lambda dashboard: live.update(dashboard, refresh=True)
+            yield lambda frame: live.update(frame(), refresh=True)
     else:
         yield _PlainLines(screen)
 
@@ -82,10 +86,11 @@ class _PlainLines:
     def __init__(self, screen: Console) -> None:
         self.screen, self.began, self.due = screen, time.monotonic(), FIRST_LINE_SECONDS
 
-    def __call__(self, dashboard: Dashboard) -> None:
+    def __call__(self, frame: Frame) -> None:
         if (waited := time.monotonic() - self.began) >= self.due:
             self.due = waited + min(waited, LONGEST_SILENCE)
-            self.screen.print(Text(status_line(dashboard.snapshot)), soft_wrap=True)
+            with suppress(OSError):  # a batch job's log may be on a full disk
+                self.screen.print(Text(status_line(frame().snapshot)), soft_wrap=True)
 
 
 class _Cell:
@@ -96,8 +101,8 @@ class _Cell:
 
         self.handle = display({"text/plain": "Searching..."}, raw=True, display_id=True)
 
-    def __call__(self, dashboard: Dashboard) -> None:
+    def __call__(self, frame: Frame) -> None:
         page = Console(file=io.StringIO(), record=True, force_jupyter=False, width=100, height=32)
-        page.print(replace(dashboard, dots=False))  # browsers draw Braille wider than letters
+        page.print(replace(frame(), dots=False))  # browsers draw Braille wider than letters
         html = page.export_html(inline_styles=True, code_format=_PAGE, clear=False)
         self.handle.update({"text/html": html, "text/plain": page.export_text()}, raw=True)

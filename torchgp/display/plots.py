@@ -46,7 +46,8 @@ class Axis:
         values = [value for value in values if abs(value) < _HUGE]
         positive = [value for value in values if value > 0]
         if log and positive and min(values) >= 0:
-            low = min(positive) / (1 if min(values) else 10)  # zero is drawn on the floor
+            least = min(positive)
+            low = min(values) or least / 10 or least  # zero is drawn on the floor
             return cls(low, max(positive), True, label)
         return cls(min(values, default=0), max(values, default=1), False, label)
 

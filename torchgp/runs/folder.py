@@ -114,24 +114,21 @@ class RunFolder:
         `config` is all that `torchgp fit --config` needs to repeat the run, which `command` began.
         """
         self.config = {key: value for key, value in config.items() if value is not None}
-        keeper = Keeper(self.path, run, self._lock)
-        with stop_on_signal(run.search.stop):
-            with _writing(self.path):
-                for draft in self.path.glob(_DRAFTS):  # of a writer that was killed
-                    draft.unlink(missing_ok=True)
-                write_then_rename(self.path / SETTINGS, tomli_w.dumps(self.config))
-                keeper.begin()
-                self._describe(run, command)
-            with keeper.running():
-                try:
-                    return run.execute(keeper.observe, *callbacks)
-                except Exception:
-                    if run.partial is not None:
-                        with suppress(RunError, ModelFileError):  # the first error matters more
-                            self.finish(run, run.partial)
-                    raise
+        with _writing(self.path):
+            for draft in self.path.glob(_DRAFTS):  # of a writer that was killed
+                draft.unlink(missing_ok=True)
+        keeper = Keeper(self.path, run, self._lock, lambda: self._describe(run, command))
+        try:
+            with stop_on_signal(run.search.stop), keeper.running():
+                return run.execute(keeper.observe, *callbacks)
+        except Exception:
+            if run.partial is not None:
+                with suppress(RunError, ModelFileError):  # the first error matters more
+                    self.finish(run, run.partial)
+            raise
 
     def _describe(self, run: "Run", command: str | None) -> None:
+        write_then_rename(self.path / SETTINGS, tomli_w.dumps(self.config))
         if not (self.path / MANIFEST).exists():
             versions = {name: version(name) for name in ("torchgp", "torch", "numba", "numpy")}
             versions["python"] = platform.python_version()

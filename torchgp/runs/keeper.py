@@ -1,9 +1,11 @@
 """Keeps a folder up with its search, from a thread, so that no slow generation holds a save up."""
 
 import logging
+import os
 import threading
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,10 +30,14 @@ logger = logging.getLogger(__name__)
 class Keeper:
     """A write that fails is tried again later, while the search goes on."""
 
-    def __init__(self, folder: Path, run: "Run", lock: WriterLock) -> None:
+    def __init__(
+        self, folder: Path, run: "Run", lock: WriterLock, prepare: Callable[[], None]
+    ) -> None:
+        """`prepare` writes the files that do not change while the search runs."""
         self.folder, self.run, self.lock = folder, run, lock
+        self._prepare: Callable[[], None] | None = prepare
         self._pace = Pace(TICK_SECONDS, STATUS_SHARE)
-        self._unwritten: list[Snapshot] = []
+        self._unwritten = deque[Snapshot](maxlen=1)
         self._logged: int | None = None  # the last generation in a history file known to be whole
         self._saved, self._due = -1, 0.0  # the checkpoint's generation, and when the next is due
         self._failing = False
@@ -48,6 +54,8 @@ class Keeper:
             while not ended.wait(TICK_SECONDS):
                 self._tick()
 
+        self._unwritten.append(self.run.snapshot(self.run.search.state))
+        self._tick()
         thread = threading.Thread(target=work, name="torchgp-keeper", daemon=True)
         thread.start()
         try:
@@ -60,16 +68,11 @@ class Keeper:
             with suppress(OSError):
                 write_then_rename(self.folder / HISTORY, json_lines(self.run.history))
 
-    def begin(self) -> None:
-        """Raises `OSError`, as a search that cannot be saved at all should not start."""
-        self._save()
-        self._write_history()
-        self.publish(self.run.snapshot(self.run.search.state))
-
-    def publish(self, snapshot: Snapshot) -> None:
-        write_then_rename(self.folder / STATUS, snapshot.model_dump_json())
-
     def _tick(self) -> None:
+        if self._prepare is not None:
+            with suppress(OSError):
+                self._prepare()
+                self._prepare = None
         if time.monotonic() >= self._due:
             with self._warning():
                 self._save()
@@ -78,9 +81,9 @@ class Keeper:
         with suppress(OSError):
             self.lock.shine()
             if self._unwritten:
-                self.publish(self._unwritten.pop(0))
+                write_then_rename(self.folder / STATUS, self._unwritten.pop().model_dump_json())
             else:
-                (self.folder / STATUS).touch()
+                os.utime(self.folder / STATUS)
 
     def _save(self) -> None:
         history = self.run.history
@@ -112,7 +115,7 @@ class Keeper:
         except OSError as error:
             if not self._failing:
                 logger.warning(
-                    "Cannot save a checkpoint in %s: %s. That of generation %d is whole.",
-                    *(self.folder, error.strerror, self._saved),
+                    "Cannot save a checkpoint in %s: %s. Any earlier one is whole.",
+                    *(self.folder, error.strerror),
                 )
             self._failing = True

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -19,6 +20,7 @@ from torchgp.runs.record import Manifest, read_history
 from torchgp.runs.storage import CHECKPOINT, HISTORY, STATUS, read_bytes, reading
 
 POLL_SECONDS = 0.4
+HINT = "Ctrl-C leaves; the search goes on."
 
 
 def watch_run(
@@ -33,7 +35,7 @@ def watch_run(
             screen.print(Text(_verdict(folder, state, snapshot)), soft_wrap=True)
         with suppress(KeyboardInterrupt), showing(screen) as show:
             while state == "running":
-                show(Dashboard(snapshot, hint="Ctrl-C stops watching, and the search goes on."))
+                show(partial(Dashboard, snapshot, hint=HINT))
                 time.sleep(POLL_SECONDS)
                 state, snapshot = _look(folder)
     if screen.is_terminal:
