@@ -103,7 +103,7 @@ def _standard_errors(model: Model) -> Listing | None:
     if not any(errors):
         return None
     rows = [
-        [number(value, 6), "held fixed" if error is None else f"± {error:.2g}"]
+        [number(value, 6), "not estimated" if error is None else f"± {error:.2g}"]
         for value, error in zip(model.expression_.constants, errors, strict=True)
     ]
     note = "Given that this formula is right."

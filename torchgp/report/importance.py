@@ -62,7 +62,7 @@ def importance_panel(model: Model, rows: Rows, output: int | None = None) -> Pan
         xaxis={
             "tickformat": ".0%",
             "range": [0, 1.24 * shares[0] or 1],
-            "dtick": 0.25 if shares[0] > 0.4 else 0.1,
+            "dtick": 0.1 if 0 < shares[0] < 0.4 else 0.25,
         },
         yaxis=panels.ticks([label(name, 18) for name in names])
         | {"range": [len(names) - 0.5, -0.5], "ticklabelstandoff": 4},

@@ -95,11 +95,13 @@ def line(x: ArrayLike, y: ArrayLike, color: str, **style: Any) -> Trace:
     }
 
 
-def band(x: NDArray[Any], low: NDArray[Any], high: NDArray[Any], index: int) -> Trace:
+def band(
+    x: NDArray[Any], low: NDArray[Any], high: NDArray[Any], index: int, opacity: float
+) -> Trace:
     known = np.isfinite(low) & np.isfinite(high)
     x, low, high = x[known], low[known], high[known]
     outline = line(np.r_[x, x[::-1]], np.r_[low, high[::-1]], colour(index), width=0)
-    return outline | {"fill": "toself", "fillcolor": colour(index, 0.15)}
+    return outline | {"fill": "toself", "fillcolor": colour(index, opacity)}
 
 
 def dots(x: ArrayLike, y: ArrayLike, index: int, crowd: int, *lines: str) -> Trace:

@@ -71,8 +71,8 @@ def _curve(model: Model, rows: Rows, output: int, column: int) -> Panel:
     grid[:, column] = steps = np.linspace(x.min(), x.max(), _CURVE_POINTS)
     data, note = _cloud(rows, x, rows.y[:, output], across, up), ""
     if model.result.best.uncertainty is not None:
-        data.insert(0, panels.band(steps, *prediction_band(model.result.best, grid), 1))
-        note = "with a 95% band, given that the formula is right"
+        data.insert(0, panels.band(steps, *prediction_band(model.result.best, grid), 1, 0.3))
+        note = "with a 95% band, if the formula is right"
     for index, group in enumerate(_parts(rows)):
         if group is not None:
             values = predictions(model, grid, np.full(len(grid), group))[:, output]

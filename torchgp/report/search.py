@@ -51,7 +51,8 @@ def front_panel(front: Sequence[Member], pick: int) -> Panel:
     if validated := not np.isnan(held_out).all():
         style = {"color": panels.colour(2), "dash": "dot", "width": 1.5}
         data.append(shared | {"name": "validation", "y": scale(held_out), "line": style})
-    layout = scale.layout("size (nodes)", "loss") | {"showlegend": validated}
+    layout = scale.layout("size (nodes)", "loss")
+    layout["showlegend"] = validated
     layout["xaxis"] |= whole_numbers(max(sizes) - min(sizes))
     return Panel("The front", data, layout)
 

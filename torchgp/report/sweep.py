@@ -22,6 +22,7 @@ _SCORES |= {name: name for name in ("accuracy", "size", "generations", "seconds"
 _STEPS = {"generation": ("generation", ",d"), "seconds": ("seconds", ".3~g")}
 _HISTORY = ("run", "data", "arm", "best_loss", *_STEPS)
 _POINTS, _MAX_ARMS, _MAX_TABLES, _MAX_LISTED, _MAX_CELL = 200, 24, 24, 2000, 200
+_MAX_FORMS = 6  # of each data set
 _DASHES = ("solid", "dash", "dot")
 
 
@@ -38,9 +39,12 @@ class SweepPage:
         tables = list(self.history.groupby("data", sort=False))
         failed = int((results["status"] != "ok").sum())
         facts = [counted(len(results), "run"), counted(len(arms), "arm")]
-        facts += [counted(results["data"].nunique(), "data set"), failed and f"{failed:,} failed"]
-        facts += [len(arms) > _MAX_ARMS and f"the first {_MAX_ARMS} arms are drawn"]
-        facts += [len(tables) > _MAX_TABLES and f"the first {_MAX_TABLES} data sets are drawn"]
+        facts += [
+            counted(results["data"].nunique(), "data set"),
+            f"{failed:,} failed" * bool(failed),
+        ]
+        facts += [f"the first {_MAX_ARMS} arms are drawn"] * (len(arms) > _MAX_ARMS)
+        facts += [f"the first {_MAX_TABLES} data sets are drawn"] * (len(tables) > _MAX_TABLES)
         points = max(10, int(_POINTS * detail))
         return render(
             "sweep.html",
@@ -83,10 +87,12 @@ def curve_panel(history: pd.DataFrame, arms: list[str], step: str, points: int) 
     for arm, (steps, (low, median, high)) in curves.items():
         index = arms.index(str(arm))
         dash, together = _DASHES[index // panels.COLOURS], {"legendgroup": str(index)}
-        bands.append(panels.band(steps, scale(low), scale(high), index) | together)
+        bands.append(panels.band(steps, scale(low), scale(high), index, 0.12) | together)
         line = panels.line(steps, scale(median), panels.colour(index), width=2, dash=dash)
         tip = tooltip(label(arm, 80), f"{name}: %{{x:{digits}}}", "median: %{customdata:.4~g}")
         line |= {"name": label(arm), "showlegend": len(arms) > 1, "customdata": median}
+        if len(steps) == 1:
+            line |= {"mode": "markers", "marker": {"color": panels.colour(index), "size": 8}}
         lines.append(line | together | {"hoverinfo": "all", "hovertemplate": tip})
     title = f"Loss against {'time' if step == 'seconds' else 'generations'}"
     return Panel(title, [*bands, *lines], scale.layout(name, "best loss"))
@@ -130,18 +136,15 @@ def _middle(values: pd.Series) -> str:
 
 def _forms(results: pd.DataFrame, most: int) -> Listing:
     done = results[results["status"] == "ok"]
-    rows = [
-        [
-            *_cells(data),
-            f"{len(runs)} of {len(table)}",
-            number(runs["loss"].median(), 3),
-            *_cells(form),
-        ]
-        for data, table in done.groupby("data", sort=False)
-        for form, runs in sorted(
-            table.groupby("form"), key=lambda each: (-len(each[1]), each[1]["loss"].median())
-        )
-    ]
+    rows = []
+    for data, table in done.groupby("data", sort=False):
+        forms = table.groupby("form")["loss"].agg(["size", "median"])
+        forms = forms.sort_values(["size", "median"], ascending=[False, True])
+        for form, count, loss in forms[:_MAX_FORMS].itertuples():
+            rows.append(_cells(data, f"{count} of {len(table)}", number(loss, 3), form))
+        if len(rest := forms[_MAX_FORMS:]):
+            others = counted(len(rest), "other form")
+            rows.append(_cells(data, f"{rest['size'].sum()} of {len(table)}", "", others))
     header, kinds = ["data", "runs", "median loss", "form"], ["text", "", "", "code"]
     return Listing(header, rows[:most], kinds, first_of(most, len(rows), "forms"))
 

@@ -63,7 +63,7 @@ def tree_panel(expression: Expression, outputs: tuple[str, ...]) -> Panel:
         "dragmode": "pan",
         "showlegend": False,
     }
-    return Panel("The tree", [panels.line(*edges.T, GREY), *boxes, words], layout)
+    return Panel("The tree", [panels.line(edges[:, 0], edges[:, 1], GREY), *boxes, words], layout)
 
 
 def _trees(expression: Expression) -> list[_Node]:
@@ -114,4 +114,5 @@ def _boxes(nodes: list[_Node], kind: str) -> Trace:
         return np.c_[node.x + np.r_[x, -x, x[0], np.nan], node.y + np.r_[y, -y, y[0], np.nan]]
 
     points = np.concatenate([np.empty((0, 2)), *map(outline, nodes)])
-    return panels.line(*points.T, GREY, width=1) | {"fill": "toself", "fillcolor": _FILLS[kind]}
+    border = panels.line(points[:, 0], points[:, 1], GREY, width=1)
+    return border | {"fill": "toself", "fillcolor": _FILLS[kind]}

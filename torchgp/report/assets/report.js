@@ -45,7 +45,8 @@ async function draw(chart) {
 
 function frameTree(chart, layout) {
   const [[left, right], [bottom, top]] = [layout.xaxis.range, layout.yaxis.range];
-  chart.style.height = `${Math.min(Math.max((top - bottom) * TREE_MAGNIFIED, 160), 460)}px`;
+  const across = Math.min(Math.max(chart.clientWidth / (right - left), 0.5), TREE_MAGNIFIED);
+  chart.style.height = `${Math.min(Math.max((top - bottom) * across, 160), 460)}px`;
   const { clientWidth: width, clientHeight: height } = chart;
   const zoom = Math.min(width / (right - left), height / (top - bottom), TREE_MAGNIFIED);
   const around = (middle, pixels) => [middle - pixels / zoom / 2, middle + pixels / zoom / 2];
