@@ -1,5 +1,6 @@
 """`torchgp sweep`: progress while it runs, and then tables that compare its arms."""
 
+import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,15 +20,16 @@ from torchgp_cli.terminal import complain, console, counted, printable
 INTERRUPTED = 130
 MOST_FORMS = 5
 PLAIN_LINES = 10  # of progress, where there is no terminal to draw on
-NARROW = 70  # columns; below this, only the loss has room for its interval
-#: Each score's heading, and whether it is shown with its interval.
+#: The stops at which a run has found what it was looking for.
+SOLVED = ("loss", "exact")
+#: Each score's heading, and the width of screen from which it and its interval are shown.
 SCORES = {
-    "loss": ("loss", True),
-    "validation_loss": ("held-out", True),
-    "accuracy": ("accuracy", True),
-    "size": ("size", False),
-    "generations": ("gens", False),
-    "seconds": ("seconds", True),
+    "loss": ("loss", 0, 0),
+    "validation_loss": ("held-out", 0, 100),
+    "accuracy": ("accuracy", 0, 100),
+    "size": ("size", 70, 140),
+    "generations": ("gens", 70, 140),
+    "seconds": ("seconds", 50, 100),
 }
 
 
@@ -55,8 +57,12 @@ def run_sweep(file: Path, out: Path, jobs: int | None, plugins: Sequence[Path], 
 @contextmanager
 def _progress(log: Console, total: int) -> Iterator[Callable[[int], object]]:
     if not log.is_interactive:
-        step = -(-total // PLAIN_LINES)
-        yield lambda ended: ended % step == 0 and log.print(f"{ended:,} of {counted(total, 'run')}")
+
+        def plain(ended: int) -> None:
+            if ended % math.ceil(total / PLAIN_LINES) == 0:
+                log.print(f"{ended:,} of {counted(total, 'run')}")
+
+        yield plain
         return
     columns = BarColumn(), MofNCompleteColumn(), "runs", TimeRemainingColumn()
     with Progress(*columns, console=log, transient=True, redirect_stdout=False) as bar:
@@ -87,18 +93,20 @@ def _table() -> Table:
 
 
 def _arms(runs: pd.DataFrame, screen: Console) -> Table:
-    table, wide = _table(), screen.width >= NARROW
-    scores = [name for name in SCORES if runs[name].notna().any() and (wide or SCORES[name][1])]
+    table, width = _table(), screen.width
+    scores = [name for name in SCORES if runs[name].notna().any() and width >= SCORES[name][1]]
+    any_solved = bool(runs["stop_reason"].isin(SOLVED).any())
     table.add_column("arm", overflow="fold")
-    for heading in ("runs", *(SCORES[name][0] for name in scores)):
+    for heading in ("runs", *["solved"] * any_solved, *(SCORES[name][0] for name in scores)):
         table.add_column(heading, justify="right", overflow="fold")
     for arm, own in runs.groupby("arm", sort=False):
         done = own[own["status"] == "ok"]
-        count = f"{len(done)}" + f"/{len(own)}" * (len(done) < len(own))
-        middles = (
-            _middle(done[name], SCORES[name][1] and (wide or name == "loss")) for name in scores
+        table.add_row(
+            Text(printable(str(arm), screen.encoding)),
+            f"{len(done)}" + f"/{len(own)}" * (len(done) < len(own)),
+            *[str(done["stop_reason"].isin(SOLVED).sum())] * any_solved,
+            *(_middle(done[name], width >= SCORES[name][2]) for name in scores),
         )
-        table.add_row(Text(printable(str(arm), screen.encoding)), count, *middles)
     return table
 
 

@@ -62,7 +62,7 @@ from torchgp_cli.commands.export import FORMATS as HELP
             "f(x); 2 where f(a) = a**3",
             None,
             r"\begin{aligned} & f{\left(x \right)} \\ & 2 \\ "
-            r"f{\left(a \right)} & = a^{3} \end{aligned}",
+            r"& f{\left(a \right)} = a^{3} \end{aligned}",
         ),
     ],
 )

@@ -44,7 +44,6 @@ class Latex(Typeset):
         "if": Rule(r"\begin{cases} #2 & \text{if } #1 \\ #3 & \text{otherwise} \end{cases}", OR),
     }
     brackets, pi, subscript = r"\left(#1 \right)", r"\pi", "#1_{#2}"
-    lines, line = r"\begin{aligned} #1 \end{aligned}", "#1 & #2"
     superscript_e = Rule("e^{#1}", POWER)
 
     def letter(self, letter: str) -> str:
@@ -71,7 +70,7 @@ class Latex(Typeset):
         return rf"{left} \cdot {right}" if dotted else f"{left} {right}"
 
     def stacked(self, lines: list[str]) -> str:
-        return r" \\ ".join(line.strip() for line in lines)
+        return r"\begin{aligned} & " + r" \\ & ".join(lines) + r" \end{aligned}"
 
 
 def to_latex(expression: Expression, digits: int | None = None) -> str:
@@ -105,7 +104,8 @@ def latex_table(model: Subject, digits: int | None = None) -> str:
         for member in front
     ]
     head, *body = (
-        " & ".join(row) + r" \\" for row in (["Size", *map(headings.get, scores), "Formula"], *rows)
+        " & ".join(row) + r" \\"
+        for row in (["Size", *(headings[n] for n in scores), "Formula"], *rows)
     )
     lines = [
         r"% Needs \usepackage{amsmath, booktabs}",

@@ -33,8 +33,6 @@ class MathML(Typeset):
     }
     brackets, comma = "<mrow><mo>(</mo><mrow>#1</mrow><mo>)</mo></mrow>", "<mo>,</mo>"
     pi, subscript = "<mi>π</mi>", "<msub>#1#2</msub>"
-    lines = '<mtable displaystyle="true">#1</mtable>'
-    line = f'<mtr><mtd style="text-align: right">#1</mtd>{_LEFT}#2</mtd></mtr>'
     superscript_e = Rule("<msup><mi>e</mi><mrow>#1</mrow></msup>", POWER)
 
     def letter(self, letter: str) -> str:
@@ -52,6 +50,10 @@ class MathML(Typeset):
 
     def symbol(self, symbol: str) -> str:
         return f"<mo>{escape(_SYMBOLS.get(symbol, symbol))}</mo>"
+
+    def stacked(self, lines: list[str]) -> str:
+        rows = "".join(f"<mtr>{_LEFT}{line}</mtd></mtr>" for line in lines)
+        return f'<mtable displaystyle="true">{rows}</mtable>'
 
     def times(self, left: str, right: str) -> str:
         is_mixed = left.endswith("</mn>") and right.startswith("<mfrac>")

@@ -36,8 +36,6 @@ def _as_letter(name: str) -> _Letter | None:
 
 class Typeset(Printer):
     subscript: str
-    lines: str  # the frame of a formula of several lines
-    line: str  # one of those, from what stands before and after its alignment point
     superscript_e: Rule
 
     def letter(self, letter: str) -> str:
@@ -60,22 +58,21 @@ class Typeset(Printer):
     def text(self, groups: Mapping[str, Mapping[str, float]] | None = None) -> str:
         """The formula, and under it its definitions and each of the `groups`' constants."""
         members, equals = self.members(self.expression), self.symbol("=")
-        rows = [("", each.text) for each in members]
+        rows = [each.text for each in members]
         for op, body in self.definitions().items():
             head = self.apply(op, *(Text(self.name(name)) for name in body.variables))
-            rows.append((head.text, f"{equals} {self.members(body)[0].text}"))
+            rows.append(f"{head.text} {equals} {self.members(body)[0].text}")
         for label, constants in (groups or {}).items():
             values = (
                 f"{self.name(name)} {equals} {self.constant(value).text}"
                 for name, value in constants.items()
             )
-            rows.append((self.word(label), f"{self.symbol(':')} {self.comma.join(values)}"))
-        if len(rows) == 1:
-            return rows[0][1]
-        return filled(self.lines, self.stacked([filled(self.line, *row) for row in rows]))
+            rows.append(f"{self.word(label)} {self.symbol(':')} {self.comma.join(values)}")
+        return rows[0] if len(rows) == 1 else self.stacked(rows)
 
     def stacked(self, lines: list[str]) -> str:
-        return "".join(lines)
+        """Lines one under the other, flush left."""
+        raise NotImplementedError
 
     @cached_property
     def _letters(self) -> Counter[_Letter | None]:
