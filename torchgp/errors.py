@@ -38,7 +38,7 @@ class RankLostError(TorchGPError):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`, with the likeliest remedy."""
-    names = list(known)
+    names, name = list(known), name[:100] + "..." * (len(name) > 100)
     alike = [other for other in names if other.casefold() == name.casefold()]
     if close := alike or get_close_matches(name, names, n=1):
         return f'unknown {kind} "{name}"; did you mean "{close[0]}"?'

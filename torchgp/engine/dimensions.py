@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchgp.engine.anatomy import Anatomy
 from torchgp.engine.codes import CONSTANT, FIRST_OPERATOR, FIRST_VARIABLE, FIXED, POW, Vocabulary
-from torchgp.engine.linking import link_outputs
+from torchgp.engine.linking import link, link_outputs
 from torchgp.engine.primitives import ELSE
 from torchgp.engine.trees import Trees
 from torchgp.language.units import Floats, Scaling, scaling
@@ -51,6 +51,10 @@ class Dimensions:
         outputs = link_outputs(individuals, self.anatomy)
         verdicts = [self._agrees(o.trees, d) for o, d in zip(outputs, self._wanted, strict=True)]
         return torch.stack(verdicts).all(0)
+
+    def agree_within(self, trees: Trees) -> Tensor:
+        """(trees,): the rule for subtrees, whose results may have any unit."""
+        return self._agrees(link(trees).trees, np.nan)
 
     def _agrees(self, trees: Trees, wanted: float) -> Tensor:
         codes, width = trees.codes.flatten(), trees.width

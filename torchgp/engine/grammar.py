@@ -18,6 +18,7 @@ from torchgp.engine.codes import (
     POW,
     Vocabulary,
 )
+from torchgp.engine.dimensions import Dimensions
 from torchgp.engine.population import Population
 from torchgp.engine.rules import Rule, whole_constants
 from torchgp.engine.shapes import look_up
@@ -58,6 +59,10 @@ class Grammar:
     @property
     def keeps_whole(self) -> bool:
         return whole_constants in self.rules
+
+    @property
+    def dimensions(self) -> Dimensions | None:
+        return next((rule for rule in self.rules if isinstance(rule, Dimensions)), None)
 
     def has(self, *names: str) -> bool:
         return all(name in self.by_name for name in names)

@@ -80,7 +80,7 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
 def _polisher(state: State, env: Environment) -> Polisher:
     reference, leader = state.samples.reference, state.archive.leader
     judgement = env.scorer.judgement(leader, reference.data)
-    level = max(float(state.least_loss * judgement.factor(leader)), judgement.floor)
+    level = max(state.least_loss * min(float(judgement.factor(leader)), 1), judgement.floor)
     return Polisher(
         env,
         reference.data,
@@ -111,7 +111,10 @@ def _front(programs: Population, env: Environment, exact: bool) -> tuple[tuple[M
     sound = loss.isfinite() & ((loss <= loss[-1]) | ~allowed)
     if len(env.table) > REFERENCE_ROWS:  # it may blow up on rows that the search never saw
         sound &= shortfall(env.level(loss), sizes, env.level(loss), sizes) <= FAR_BEHIND
-    pick = int(sound.long().argmax())
+    constant = ~programs.arities.any(1) & ~programs.is_variable.any(1) & allowed
+    pick = int((sound | constant).long().argmax())
+    if constant[pick] and not sound[pick]:  # it was rounded, and the best constant is no longer
+        pick = len(programs) - 1
     # The pick stays, even where one that is harder to describe is as small and a shade closer.
     rivals = (sizes <= sizes[pick]) & (loss <= loss[pick]) | (sizes == sizes[pick])
     rivals |= (sizes > sizes[pick]) & exact

@@ -10,6 +10,7 @@ from torchgp.engine.dimensions import Dimensions
 from torchgp.engine.grammar import Grammar, with_fixed_exponents
 from torchgp.engine.population import Population
 from torchgp.engine.rules import ArgumentSize, Nesting, Rule, whole_constants
+from torchgp.engine.torch_backend import TorchBackend
 from torchgp.errors import FormulaError, SettingsError, unknown
 from torchgp.evolution.supplied import Validator
 from torchgp.language.expression import Expression
@@ -18,6 +19,7 @@ from torchgp.language.operators import BOOLEAN, OPERATORS, REAL, Operator
 from torchgp.language.parsing import parse_template
 from torchgp.language.units import exponents
 from torchgp.problems.problem import Problem
+from torchgp.rewriting.simplify import simplify
 from torchgp.settings import Settings
 
 LINKED_SHARE = 12  # times the size limit, to which calls may expand a program
@@ -163,9 +165,9 @@ def guesses(texts: Sequence[str], grammar: Grammar) -> Population:
             if isinstance(node, Operator) and node not in grammar.operators:
                 raise SettingsError(f'guess: "{node.name}" is not among the operators')
         individual = Expression((*blank, *formula.nodes), formula.variables)
-        programs.append(
-            with_fixed_exponents(Population.of([individual], vocabulary, grammar.device))
-        )
+        program = Population.of([individual], vocabulary, grammar.device)
+        folded = simplify(program, grammar, TorchBackend())  # an exponent may be written 3/2
+        programs.append(with_fixed_exponents(folded.where(grammar.permits(folded), program)))
         if not grammar.within_limits(programs[-1]):
             fault = "rules (types, units, nesting, argument sizes or the validator)"
             fault = fault if grammar.small_enough(programs[-1]) else "max_size or max_depth"

@@ -61,7 +61,10 @@ def _of_function(function: LossFunction, y: Tensor) -> Loss:
     robust = near > 0 and math.isfinite(far) and far < 2**1.5 * near
 
     def value(prediction: Tensor, target: Tensor, _: float) -> Tensor:
-        return function(*torch.broadcast_tensors(prediction, target)).clamp(min=0)
+        losses = function(*torch.broadcast_tensors(prediction, target))
+        return (
+            losses.clamp(min=0) + 0 * prediction
+        )  # undefined stays so, whatever the function does
 
     return Loss(name, value, partial(_square, function), degree=1 if robust else 2, robust=robust)
 

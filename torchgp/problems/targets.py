@@ -16,6 +16,7 @@ from torchgp.language.operators import BOOLEAN
 from torchgp.problems import exactness
 from torchgp.problems.column import Column
 from torchgp.problems.outliers import judge_outliers
+from torchgp.problems.poles import stray_poles
 from torchgp.problems.rows import RowScorer, Sheet, square_near
 from torchgp.problems.scorer import Demand, Exact, Judgement, share_saved
 from torchgp.problems.vicinity import Vicinity
@@ -90,9 +91,15 @@ class TargetScorer(RowScorer):
         return super().error_nats(loss, parameters, data, degree) * (TRUTH if is_logic else 1)
 
     def judgement(self, leader: Population, data: Data) -> Judgement:
-        return judge_outliers(
-            self, leader, data, self.columns[0] if len(self.columns) == 1 else None
-        )
+        if len(self.columns) > 1:
+            return judge_outliers(self, leader, data, None)
+        outliers = judge_outliers(self, leader, data, self.columns[0])
+
+        def factor(programs: Population) -> Tensor:
+            stray = stray_poles(self.linked_outputs(programs)[0], data, self.backend)
+            return torch.where(stray, torch.inf, outliers.factor(programs))
+
+        return outliers._replace(factor=factor)
 
     def may_be_exact(self, loss: float) -> bool:
         return exactness.may_be_exact(loss, self)

@@ -46,6 +46,8 @@ class Library:
         scale = torch.maximum(high, -low)
         usable = scale.isfinite() & (high - low > _FLAT * (1 if is_factor else scale))
         usable &= grammar.permits(trees) & (trees.sizes <= grammar.max_size)
+        if grammar.dimensions is not None:
+            usable &= grammar.dimensions.agree_within(trees)
         columns = (values / scale[:, None]).float().nan_to_num_(0.0, 0.0, 0.0)
         nats = (grammar.nats(trees) + 0.1 * ~positive).where(usable, torch.inf)
         kind = torch.full_like(positive, is_factor)

@@ -124,7 +124,7 @@ def pose(
     tuned = probe | tuned & (tuned.cumsum(1) <= FOLLOWERS)
     programs = link(probed, tuned)
     jacobian = backend.jacobian(programs, data).double()
-    slot = (programs.slots * probe).amax(1)[:, None, None].expand(-1, -1, len(data))
+    slot = (tuned.cumsum(1) * probe).amax(1)[:, None, None].expand(-1, -1, len(data))
     residual, derivative = goal - jacobian[:, 0], jacobian.gather(1, slot)[:, 0]
 
     lever = derivative * value.where(join == MULTIPLY, 1.0)  # of the program by view(b)

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from torchgp.engine.codes import FIXED
-from torchgp.engine.dimensions import Dimensions
 from torchgp.engine.grammar import Grammar
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.guided.products import power_product
@@ -19,7 +18,7 @@ CAPRICE = 2.5  # exponents' worth, by which chance reorders the products
 
 def reduce_by_units(columns: list[int], grammar: Grammar, chance: Chance) -> Reduction | None:
     """One of the many such reductions of `columns`, simple ones more often."""
-    rule = next((each for each in grammar.rules if isinstance(each, Dimensions)), None)
+    rule = grammar.dimensions
     if rule is None or rule.targets[0] is None:
         return None
     known = {column: unit for column in columns if (unit := rule.inputs[column]) is not None}
