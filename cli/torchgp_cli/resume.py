@@ -25,7 +25,8 @@ def resume_run(
             _require_data(path, values)
         more = any(name in given for name in LIMITS)
         job = Job.of(_with_limits(values, checkpoint, more) | given, operators)
-        search(job, lambda: nullcontext(folder), as_json, quiet, resume=checkpoint, more=more)  # type: ignore[arg-type, return-value]
+        held: Any = nullcontext(folder)  # None on the ranks that never ask for it
+        search(job, lambda: held, as_json, quiet, resume=checkpoint, more=more)
 
 
 def _require_data(path: Path, values: dict[str, Any]) -> None:

@@ -32,8 +32,8 @@ class Dashboard:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         width, height = options.max_width, max((options.height or options.size.height) - 1, 1)
         head, foot = self._head(options), _flowed(self._figures(), width)
-        if self.hint:
-            foot.append([Segment(fitted(self.hint, width, options), FAINT)])
+        if self.hint:  # it leaves room for the terminal's "^C", which would else start a line
+            foot.append([Segment(fitted(self.hint, width - 3, options).rstrip(), FAINT)])
         room = height - len(head) - len(foot)
         if room >= FRONT_HEIGHT - 2:
             lines = [*head, *self._panels(room, options), *foot]

@@ -152,7 +152,7 @@ class Run:
 
     def checkpoint(self) -> Checkpoint:
         """The search after its last whole generation. Any thread may ask for it."""
-        reason, arrays = self.stop_reason, self.search.snapshot()
+        reason, arrays = self.stop_reason, dict(self.search.snapshot())
         generation = int(arrays["generation"])
         entries = [each for each in self.history[:] if each["generation"] <= generation]
         # The time in an unfinished generation is lost with it.
