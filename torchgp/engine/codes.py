@@ -33,10 +33,15 @@ class Vocabulary:
     defined: tuple[Operator, ...] = ()
     #: A program that the link step would expand past this many nodes is invalid.
     most_linked: int = 1 << 16
+    arguments: int = 0  # the most that an evolved function takes
 
     @classmethod
     def of(
-        cls, variables: Iterable[str], nodes: Iterable[Node], most_linked: int = 1 << 16
+        cls,
+        variables: Iterable[str],
+        nodes: Iterable[Node],
+        most_linked: int = 1 << 16,
+        arguments: int = 0,
     ) -> "Vocabulary":
         """One that can encode `nodes`."""
         operators = dict.fromkeys(node for node in nodes if isinstance(node, Operator))
@@ -46,7 +51,7 @@ class Vocabulary:
         names = [op.name for op in defined]
         if twice := [name for name in names if names.count(name) > 1]:
             raise FormulaError(f'two different operators are called "{twice[0]}"')
-        return cls(tuple(variables), defined, most_linked)
+        return cls(tuple(variables), defined, most_linked, arguments)
 
     @cached_property
     def operators(self) -> tuple[Operator, ...]:
@@ -69,7 +74,7 @@ class Vocabulary:
     @cached_property
     def columns(self) -> int:
         """The variables that trees may hold. Any beyond the data's stand for arguments."""
-        return max(len(self.variables), self.widest if self.defined else 0)
+        return max(len(self.variables), self.arguments)
 
     def code(self, op: Operator) -> int:
         return CODE.get(op.name) or FIRST_DEFINED + self.defined.index(op)

@@ -41,7 +41,9 @@ def build_grammar(problem: Problem, settings: Settings, device: torch.device) ->
     if max_size < len(anatomy.parts):
         raise SettingsError(f"max_size: {settings.max_size} leaves no room to fill in the formula")
     linked = max(LINKED_SHARE * max_size, LEAST_LINKED)
-    vocabulary = Vocabulary.of(variables, (*operators, *framing), linked)
+    vocabulary = Vocabulary.of(
+        variables, (*operators, *framing), linked, max(op.arity for op in blanks)
+    )
 
     rules: list[Rule] = [whole_constants] * settings.integer_constants
     if settings.units:

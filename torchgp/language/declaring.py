@@ -1,9 +1,7 @@
 """Tries a user's operator when it is declared, and completes its record."""
 
-import inspect
 import keyword
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from torchgp.errors import FormulaError
@@ -63,14 +61,6 @@ def limited(formula: Expression) -> Expression:
 def _body(op: Operator) -> Expression | None:
     if not callable(op.function):
         raise FormulaError(f'the operator "{op.name}" needs a function, not {op.function!r}')
-    with suppress(ValueError):  # torch's own functions have no signature
-        try:
-            inspect.signature(op.function).bind(*range(op.arity))
-        except TypeError:
-            raise FormulaError(
-                f'the operator "{op.name}" has the arity {op.arity}, '
-                f"but its function does not take {op.arity} argument(s)"
-            ) from None
     body = traced(op.function, op.arity)
     if op.arity == 0 and body is None:
         raise FormulaError(f'the constant "{op.name}" must be a finite number')
