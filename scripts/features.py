@@ -29,6 +29,7 @@ TEMPLATE = f"f({', '.join(trees.VARIABLES)})*exp(-k*x0)"
 class Feature(NamedTuple):
     options: dict[str, Any]
     individual: str = "{0}"  # of three random trees
+    hidden_nodes: int = 0  # in the body of an operator that it calls
 
 
 FEATURES = {
@@ -45,8 +46,7 @@ FEATURES = {
     "template": Feature({"template": TEMPLATE}, "{0}; 0.3"),
     "units": Feature({"units": UNITS}),
     "8 groups": Feature({"group": "g"}),
-    "traced operator": Feature({"define": ["bump(a) = exp(-a*a)"]}, "bump(x0)*{0}"),
-    "the same in built-ins": Feature({}, "exp(-x0*x0)*{0}"),
+    "traced operator": Feature({"define": ["bump(a) = exp(-a*a)"]}, "bump(x0)*{0}", 3),
 }
 
 
@@ -69,7 +69,7 @@ def values_of(feature: Feature, path: Path) -> dict[str, Any]:
 
 
 def node_rows_a_second(feature: Feature, path: Path, texts: list[str]) -> float:
-    """Linking is included, and a node of a user's formula counts once however it is expanded."""
+    """Linking is included."""
     job = Job.of(values_of(feature, path))
     scorer = Search(job.problem(), job.settings).scorer
     grammar, data = scorer.grammar, scorer.table.changed(dtype=torch.float32)
@@ -80,7 +80,7 @@ def node_rows_a_second(feature: Feature, path: Path, texts: list[str]) -> float:
         for i in range(PROGRAMS)
     ]
     programs = Population.of(formulas, grammar.vocabulary, "cpu")
-    nodes = int(scorer.sizes(programs).sum())
+    nodes = int(scorer.sizes(programs).sum()) + feature.hidden_nodes * PROGRAMS
 
     def score() -> None:
         scorer.loss(programs[:], data)  # a new batch, of which nothing is cached
@@ -193,7 +193,7 @@ def main() -> None:
             print(
                 "| Feature | Library, estimator, command: 300 rows | A million rows |\n|---|---|---|"
             )
-            for name, feature in list(FEATURES.items())[:-1]:
+            for name, feature in FEATURES.items():
                 times = [
                     search_seconds(feature, paths[rows], tables[rows]) for rows in (300, 1_000_000)
                 ]

@@ -11,6 +11,14 @@ Integers = NDArray[np.int64]
 INVALID = (1, 2)  # the span of the pool that holds NaN
 
 
+@njit(_nrt=False, forceinline=True)
+def _copy(source: Integers, low: int, high: int, target: Integers, start: int) -> int:
+    """Front to back, so it may move a run towards the front. Unsigned indices need no checks."""
+    for each in range(np.uint64(high - low)):
+        target[np.uint64(start) + each] = source[np.uint64(low) + each]
+    return start + high - low
+
+
 @njit(_nrt=False)
 def _write(
     line: Integers,
@@ -27,17 +35,21 @@ def _write(
     arities, callees, stand_ins = tables
     top, height = begin, 0
     for source in range(first, last):
-        code = min(line[source], FIRST_VARIABLE)
+        code = min(line[np.uint64(source)], FIRST_VARIABLE)
         function, arity = callees[code], arities[code]
-        stack[height] = top
+        stack[np.uint64(height)] = top
         height -= arity
         if height < 0 or top - begin >= most:
             return INVALID
-        start, end = stack[height], top
         if function < 0:
-            work[top] = source
+            work[np.uint64(top)] = source
             top += 1
+        elif arity == 0:
+            if top - begin + bodies[function, 1] - bodies[function, 0] > most:
+                return INVALID
+            top = _copy(work, bodies[function, 0], bodies[function, 1], work, top)
         else:
+            start, end = stack[height], top
             for place in range(bodies[function, 0], bodies[function, 1]):
                 low, high = place, place + 1
                 for argument in range(arity):
@@ -45,12 +57,8 @@ def _write(
                         low, high = stack[height + argument], stack[height + argument + 1]
                 if start - begin + end - top + high - low > most:
                     return INVALID
-                for each in range(low, high):
-                    work[end] = work[each]
-                    end += 1
-            for each in range(end - top):  # the body takes the place of the arguments
-                work[start + each] = work[top + each]
-            top = start + end - top
+                end = _copy(work, low, high, work, end)
+            top = _copy(work, top, end, work, start)  # the body takes the place of the arguments
         height += 1
     return (begin, top) if height == 1 else INVALID
 
@@ -79,19 +87,22 @@ def expand(
     flat, widest = np.empty(codes.size * outputs + most, np.int64), 1
 
     for p in range(count):
-        part, wanted, starts[parts] = parts - 1, 1, 0
-        for node in range(width - 1, -1, -1):
-            line[node] = codes[p, node]
-            if line[node] != PAD and part >= 0:
-                starts[parts] = max(starts[parts], node + 1)
-                wanted += arities[min(line[node], FIRST_VARIABLE)] - 1
-                if wanted == 0:
-                    starts[part], part, wanted = node, part - 1, 1
+        size = 0
+        while size < width and codes[p, size] != PAD:
+            line[size] = codes[p, size]
+            size += 1
+        part, wanted, starts[0], starts[parts] = parts - 1, 1, 0, size
+        for node in range(size - 1, 0, -1):
+            if part == 0:
+                break
+            wanted += arities[min(line[node], FIRST_VARIABLE)] - 1
+            if wanted == 0:
+                starts[part], part, wanted = node, part - 1, 1
         for function in range(len(bodies)):
             known = (spans[function, 0], spans[function, 1]) if function < fixed else INVALID
             bodies[function, 0], bodies[function, 1] = known
         free = len(pool)
-        for own in range(parts if part < 0 else 0):
+        for own in range(parts if part == 0 else 0):
             span = _write(
                 line, starts[own], starts[own + 1], work, free, most, bodies, stack, tables
             )
@@ -103,15 +114,14 @@ def expand(
             used, widest = ends[p * outputs + output], max(widest, high - low)
             if used + most > len(flat):
                 flat = np.concatenate((flat, flat))
-            for each in range(high - low):
-                flat[used + each] = work[low + each]
-            ends[p * outputs + output + 1] = used + high - low
+            ends[p * outputs + output + 1] = _copy(work, low, high, flat, used)
 
     found = np.zeros((outputs, count, widest), np.int64)
     sources = np.full((outputs, count, widest), width)
-    for tree in range(count * outputs):
-        p, output = tree // outputs, tree % outputs
-        for node in range(ends[tree + 1] - ends[tree]):
-            source = sources[output, p, node] = flat[ends[tree] + node]
-            found[output, p, node] = codes[p, source] if source < width else pool[source - width]
+    for p in range(count):
+        _copy(codes[p], 0, width, line, 0)
+        for output in range(outputs):
+            tree, own, into = p * outputs + output, sources[output, p], found[output, p]
+            for node in range(np.uint64(_copy(flat, ends[tree], ends[tree + 1], own, 0))):
+                into[node] = line[np.uint64(own[node])]
     return found, sources
