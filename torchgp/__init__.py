@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torchgp.display import front_table as front_table
-    from torchgp.display import printable as printable
     from torchgp.display import watching as watching
     from torchgp.engine.population import Population as Population
     from torchgp.errors import DataError as DataError
@@ -28,6 +27,9 @@ if TYPE_CHECKING:
     from torchgp.export.formats import export_model as export_model
     from torchgp.export.latex import to_latex as to_latex
     from torchgp.export.module import to_torch as to_torch
+    from torchgp.export.plain import counted as counted
+    from torchgp.export.plain import printable as printable
+    from torchgp.export.plain import strict_json as strict_json
     from torchgp.export.spreadsheet import as_text as as_text
     from torchgp.export.symbolic import to_sympy as to_sympy
     from torchgp.fitting.refinement import refine as refine
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
     from torchgp.problems.custom import CustomProblem as CustomProblem
     from torchgp.problems.policy import Policy as Policy
     from torchgp.problems.regression import Regression as Regression
+    from torchgp.report.comparison import Comparison as Comparison
+    from torchgp.report.comparison import compare_arms as compare_arms
     from torchgp.report.page import write_report as write_report
     from torchgp.report.plots import plot_fit as plot_fit
     from torchgp.report.plots import plot_front as plot_front
@@ -60,6 +64,7 @@ if TYPE_CHECKING:
     from torchgp.runs.record import RunRecord as RunRecord
     from torchgp.runs.watch import watch_run as watch_run
     from torchgp.settings import Settings as Settings
+    from torchgp.settings.table import STDIN as STDIN
     from torchgp.settings.table import OutputOptions as OutputOptions
     from torchgp.settings.table import TableOptions as TableOptions
     from torchgp.sweeps.sweep import Sweep as Sweep
@@ -69,7 +74,7 @@ if TYPE_CHECKING:
     from torchgp.tuning.tuned import Tuned as Tuned
 
 _EXPORTS = {
-    "display": "front_table printable watching",
+    "display": "front_table watching",
     "engine.population": "Population",
     "errors": "DataError DeviceError FormulaError ModelFileError RankLostError "
     "RunError SettingsError TorchGPError unknown",
@@ -80,6 +85,7 @@ _EXPORTS = {
     "export.formats": "export_model",
     "export.latex": "to_latex",
     "export.module": "to_torch",
+    "export.plain": "counted printable strict_json",
     "export.spreadsheet": "as_text",
     "export.symbolic": "to_sympy",
     "fitting.refinement": "refine",
@@ -92,6 +98,7 @@ _EXPORTS = {
     "problems.custom": "CustomProblem",
     "problems.policy": "Policy",
     "problems.regression": "Regression",
+    "report.comparison": "Comparison compare_arms",
     "report.page": "write_report",
     "report.plots": "plot_fit plot_front plot_history",
     "runs.checkpoint": "Checkpoint",
@@ -105,7 +112,7 @@ _EXPORTS = {
     "runs.record": "RunRecord",
     "runs.watch": "watch_run",
     "settings": "Settings",
-    "settings.table": "OutputOptions TableOptions",
+    "settings.table": "OutputOptions STDIN TableOptions",
     "sweeps.sweep": "Sweep",
     "tuning.tune": "formula_columns formula_target tune",
     "tuning.tuned": "Tuned",

@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import torchgp
-from torchgp import Job, RankLostError, RunFolder, joined_ranks, watching
+from torchgp import STDIN, Job, RankLostError, RunFolder, counted, joined_ranks, watching
 from torchgp_cli import results
 from torchgp_cli.notes import Notes, taking_notes
-from torchgp_cli.terminal import console, counted
-
-STDIN = "-"
+from torchgp_cli.terminal import console
 
 
 def leads() -> bool:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from rich.console import Console
 
 import torchgp
-from torchgp_cli.terminal import printable
+from torchgp import printable
 
 
 class Notes(logging.Handler):

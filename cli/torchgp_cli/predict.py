@@ -35,31 +35,32 @@ def predict_table(
     else:
         X, groups = read_grouped_inputs(source, model.variables, model.group, decimal=decimal)
 
+    is_classifier = model.task == "classification"
+    with warnings.catch_warnings(record=True, action="always", category=RuntimeWarning) as caught:
+        values = model.predict_proba(X) if is_classifier else model.predict(X, groups)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        if model.task == "classification":
-            columns, defined = _classes(model, X, proba)
+        if is_classifier:
+            columns = _classes(model, X, values, proba)
         else:
-            values = model.predict(X, groups).reshape(len(X), len(model.outputs))
-            columns = list(zip(model.outputs, values.T, strict=True))
-            defined = np.isfinite(values).all(1)
+            by_output = values.reshape(len(X), len(model.outputs)).T
+            columns = list(zip(model.outputs, by_output, strict=True))
         columns += [] if band is None else _band(model, X, band, new_rows)
     _write(columns)
-    if undefined := len(X) - np.count_nonzero(defined):
-        complain("warning", f"the formula is undefined on {undefined:,} of {len(X):,} rows")
+    for warning in caught:
+        complain("warning", str(warning.message))
     if band is not None:
         complain("note", f"the {100 * band:g}% band is conditional on this formula being right")
 
 
-def _classes(model: Model, X: np.ndarray, proba: bool) -> tuple[Columns, np.ndarray]:
-    """The columns, where an undefined row has no class, and which rows are defined."""
-    probabilities = model.predict_proba(X)
+def _classes(model: Model, X: np.ndarray, probabilities: np.ndarray, proba: bool) -> Columns:
+    """A row on which the formula is undefined has no class."""
     defined = ~np.isnan(probabilities[:, 0])
     cells = {label: _text(label) if isinstance(label, str) else label for label in model.classes}
     labels = np.array([cells[label] for label in model.predict(X).tolist()], object)
     columns = [(model.target, np.where(defined, labels, ""))]
     if proba:
         columns += zip(map("P({})".format, model.classes), probabilities.T, strict=True)
-    return columns, defined
+    return columns
 
 
 def _band(model: Model, X: np.ndarray, level: float, new_rows: bool) -> Columns:

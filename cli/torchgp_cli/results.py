@@ -1,18 +1,25 @@
 """A model on stdout: as a table, a tree or JSON."""
 
 import json
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from torchgp import Expression, Member, Model, Operator, SettingsError, front_table, printable
-from torchgp_cli.terminal import console, counted
+from torchgp import (
+    Expression,
+    Member,
+    Model,
+    Operator,
+    SettingsError,
+    counted,
+    front_table,
+    printable,
+    strict_json,
+)
+from torchgp_cli.terminal import console, table
 
 DIGITS = 5  # of the constants in a tree or a table
 PICKED = "bold green"
@@ -69,21 +76,12 @@ def print_json(model: Model, **extra: Any) -> None:
         summary["classes"] = model.classes
     if model.group is not None:
         summary |= {"group": model.group, "group_constants": model.group_constants()}
-    print(json.dumps(_strict(summary | extra), allow_nan=False))
+    print(json.dumps(strict_json(summary | extra), allow_nan=False))
 
 
 def _summary(member: Member) -> dict[str, Any]:
     scores = {name: score for name in _SCORES if (score := getattr(member, name)) is not None}
     return {"formula": str(member.expression), "size": member.size} | scores
-
-
-def _strict(value: Any) -> Any:
-    """With null for the numbers that JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _strict(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_strict, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _print_pick(model: Model, screen: Console, errors: bool) -> None:
@@ -132,7 +130,7 @@ def _print_groups(column: str, groups: dict[str, dict[str, float]], screen: Cons
     if names := list(next(iter(groups.values()))):
         shown = list(groups.items())[:MOST_GROUPS]
         rows = ([label, *(f"{c:.{DIGITS}g}" for c in own.values())] for label, own in shown)
-        _print_table([column, *names], rows, screen)
+        screen.print("", table(screen, [column, *names], rows), "")
         if hidden := len(groups) - len(shown):
             screen.print(f"and {counted(hidden, 'more group')}, which `show --json` lists")
 
@@ -144,17 +142,8 @@ def _print_errors(model: Model, screen: Console) -> None:
         return
     pairs = zip(constants, errors, strict=True)
     rows = ([f"{value:.10g}", "-" if error is None else f"{error:.3g}"] for value, error in pairs)
-    _print_table(["constant", "standard error"], rows, screen)
+    screen.print("", table(screen, ["constant", "standard error"], rows, left=None), "")
     screen.print("The errors are conditional on this formula: they leave out the choice of it.")
-
-
-def _print_table(headings: list[str], rows: Iterable[list[str]], screen: Console) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        table.add_column(printable(heading, screen.encoding), justify="right", overflow="fold")
-    for row in rows:
-        table.add_row(*(printable(cell, screen.encoding) for cell in row))
-    screen.print("", table, "")
 
 
 def _tree(formula: Expression) -> Tree:

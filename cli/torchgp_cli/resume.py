@@ -5,12 +5,12 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from torchgp import Checkpoint, Job, Operator, RunError, RunFolder
-from torchgp_cli.fit import STDIN, leads, search
+from torchgp import STDIN, Checkpoint, Job, Operator, RunError, RunFolder
+from torchgp_cli.fit import leads, search
 
 LIMITS = ("max_time", "generations", "extend_to")
 #: The settings that ended a run, by its reason. They would end it again at once.
-SPENT = {"stall": ("stall",), "loss": ("stop_loss", "stop_relative_loss")}
+SPENT = {"stall": ("stall",), "loss": ("stop_loss", "stop_relative_loss", "stop_accuracy")}
 
 
 def resume_run(

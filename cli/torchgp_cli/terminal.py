@@ -1,6 +1,10 @@
-"""Consoles on which a user's text stays text."""
+"""Consoles and tables in which a user's text stays text."""
 
-from rich.console import Console
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console, JustifyMethod
+from rich.table import Table
 from rich.text import Text
 
 from torchgp import printable
@@ -10,8 +14,20 @@ def console(*, stderr: bool = False, quiet: bool = False) -> Console:
     return Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def table(
+    screen: Console,
+    headings: Sequence[str],
+    rows: Iterable[Iterable[str | Text]],
+    left: int | None = 0,
+) -> Table:
+    """Only the column at `left` is aligned left. A cell that is a `str` is made printable."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for place, heading in enumerate(headings):
+        justify: JustifyMethod = "left" if place == left else "right"
+        made.add_column(printable(heading, screen.encoding), justify=justify, overflow="fold")
+    for row in rows:
+        made.add_row(*(printable(c, screen.encoding) if isinstance(c, str) else c for c in row))
+    return made
 
 
 def complain(kind: str, message: str) -> None:

@@ -1,14 +1,9 @@
 """A tuned formula on stdout: as a table or JSON."""
 
 import json
-import math
-from typing import Any
 
-from rich import box
-from rich.table import Table
-
-from torchgp import Tuned
-from torchgp_cli.terminal import complain, console, counted, printable
+from torchgp import Tuned, counted, printable, strict_json
+from torchgp_cli.terminal import complain, console, table
 
 MOST_CORRELATED = 9  # constants; the matrix of more is in the JSON only
 _FIELDS = (
@@ -20,29 +15,22 @@ _FIELDS = (
 
 def print_json(fit: Tuned) -> None:
     model = fit.model
-    summary = {name: _finite(getattr(fit, name)) for name in _FIELDS}
+    summary = {name: getattr(fit, name) for name in _FIELDS}
     summary |= {"seed": model.seed_, "variables": model.variables, "target": model.target}
-    print(json.dumps(summary, allow_nan=False))
-
-
-def _finite(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    print(json.dumps(strict_json(summary), allow_nan=False))
 
 
 def print_fit(fit: Tuned) -> None:
     screen, target = console(), fit.model.target
     screen.print(printable(f"{target} = {fit.form}"), soft_wrap=True)
-    constants = _table("constant", "value", "standard error")
-    for name, value in fit.constants.items():
-        constants.add_row(printable(name), f"{value:.10g}", _error(fit, name))
-    screen.print("", constants, "")
-    if 1 < len(fit.correlations) <= MOST_CORRELATED:
-        names = list(fit.correlations)
-        matrix = _table("correlation", *map(printable, names[:-1]))
-        for row, name in enumerate(names[1:], 1):
-            cells = (f"{fit.correlations[name][other]:z.3f}" for other in names[:row])
-            matrix.add_row(printable(name), *cells)
-        screen.print(matrix, "")
+    rows = ([name, f"{value:.10g}", _error(fit, name)] for name, value in fit.constants.items())
+    screen.print("", table(screen, ["constant", "value", "standard error"], rows), "")
+    if 1 < len(names := list(fit.correlations)) <= MOST_CORRELATED:
+        rows = (
+            [name, *(f"{fit.correlations[name][other]:z.3f}" for other in names[:row])]
+            for row, name in enumerate(names[1:], 1)
+        )
+        screen.print(table(screen, ["correlation", *names[:-1]], rows), "")
     screen.print(printable(f"{target} = {fit.formula}"), style="bold green", soft_wrap=True)
     scores = [f"rss {fit.rss:.10g}", f"R2 {fit.r2:z.6g}"]
     if (loss := fit.model.settings["loss"]) != "squared":
@@ -58,14 +46,6 @@ def print_fit(fit: Tuned) -> None:
 def print_warnings(fit: Tuned) -> None:
     for warning in fit.warnings:
         complain("warning", warning)
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column(first, overflow="fold")
-    for heading in others:
-        table.add_column(heading, justify="right", overflow="fold")
-    return table
 
 
 def _error(fit: Tuned, name: str) -> str:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torchgp
-from torchgp import Model, ModelFileError, Operator, SettingsError
+from torchgp import Model, ModelFileError, Operator, SettingsError, counted, printable
 from torchgp_cli.arguments import load_model
-from torchgp_cli.terminal import complain, console, counted, printable
+from torchgp_cli.terminal import complain, console
 
 
 class Source(NamedTuple):
@@ -109,12 +109,15 @@ def tune_table(
         source.data,
         target=target,
         features=needed,
+        remade=formula.narrowed().variables if isinstance(formula, Model) else (),
         weights=source.weights,
         sigma=source.sigma,
         decimal=source.decimal,
     )
     if table.dropped_rows:
         complain("warning", f"dropped {counted(table.dropped_rows, 'row')} with empty cells")
+    if isinstance(formula, Model) and formula.group is not None:
+        complain("note", f'all rows are fitted as one group, whatever their "{formula.group}"')
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the result says so too
         return torchgp.tune(

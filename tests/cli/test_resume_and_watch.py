@@ -169,3 +169,14 @@ def test_watch_loads_no_torch(command):
     script = "import sys, torchgp_cli.app as a; a.app(sys.argv[1:], standalone_mode=False)\n"
     script += "assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, "watch", RUN], check=True)
+
+
+def test_more_generations_lift_the_accuracy_that_ended_a_run(command):
+    rows = "".join(f"{i},{'high' if i >= 20 or i in (3, 9) else 'low'}\n" for i in range(40))
+    Path("kinds.csv").write_text("x,kind\n" + rows)
+    small = ["--population-size", 30, "--library-size", 50, "--max-size", 5, "--seed", 0]
+    options = ["--task", "classification", "--stop-accuracy", 0.6, "--generations", 9, *small]
+    first = command("fit", "kinds.csv", *options, "--out", "kinds", "--json").json
+    assert first["stop_reason"] == "loss"
+    more = command("resume", "kinds", "--generations", 2, "--json").json
+    assert more["generations"] == first["generations"] + 2

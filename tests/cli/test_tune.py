@@ -84,3 +84,16 @@ def test_a_mistake_is_one_line(command, arguments, message):
     found = command("tune", arguments[0], DATA, *arguments[1:])
     assert found.code == 2 and not found.out
     assert message in found.err and found.err.count("\n") == 1
+
+
+def test_a_model_of_encoded_columns_is_refitted(command):
+    rng = np.random.default_rng(0)
+    x, colour = rng.uniform(1, 3, 40), np.tile(["red", "blue"], 20)
+    for name, gain in (("old.csv", 2.37), ("new.csv", 5.81)):
+        frame = pd.DataFrame({"x": x, "colour": colour, "y": gain * x * (colour == "red")})
+        frame.to_csv(name, index=False)
+    small = ["--generations", 1, "--population-size", 30, "--library-size", 50, "--seed", 0]
+    guess = ["--guess", '2.37*x*"colour=red"']
+    assert command("fit", "old.csv", "--encode", "colour", *guess, *small, "--out", "run").code == 0
+    fit = command("tune", "run", "new.csv", "--json").json
+    assert "colour=" in fit["formula"] and fit["r2"] == pytest.approx(1)

@@ -25,7 +25,7 @@ from export_cases import (
 from sample_models import model_of
 from torchgp import Expression, SettingsError, export_model, to_latex
 from torchgp.export.formats import FORMATS
-from torchgp.export.mathml import to_mathml
+from torchgp.export.mathml import MathML
 from torchgp.export.spreadsheet import as_text, from_text
 from torchgp_cli.commands.export import FORMATS as HELP
 
@@ -96,8 +96,8 @@ def test_the_table_has_a_row_for_each_formula():
 
 def test_mathml_is_well_formed_and_keeps_names_as_text():
     for expression in formulas():
-        assert ElementTree.fromstring(to_mathml(expression)).tag == "math"
-    page = ElementTree.fromstring(to_mathml(hostile_formula()))
+        assert ElementTree.fromstring(MathML(expression).element()).tag == "math"
+    page = ElementTree.fromstring(MathML(hostile_formula()).element())
     assert {"</script><b>", "&lt;", "#1"} <= {each.text for each in page.iter("mi")}
 
 

@@ -88,7 +88,7 @@ def test_the_page_stays_under_10_mb_and_keeps_the_pick(make_run, tmp_path):
 
 
 def test_a_sweeps_median_carries_finished_runs_forward(sweep):
-    history = SweepPage(sweep / "sweep.json").history
+    history = SweepPage(sweep).history
     band, line = curve_panel(history, ["=1+1"], "generation", 100).data
     assert list(line["x"]) == [1, 2, 3, 4]
     assert line["y"] == pytest.approx([2, 1, 2 / 3, 2 / 3])

@@ -61,7 +61,7 @@ def test_a_sweep_records_failures_and_resumes(table, capsys):
     again = Sweep(SMALL | {"data": table, "seeds": [1], "loss": "absolute"})
     assert again.run(out, say=said.append)["seconds"][0] == pytest.approx(results["seconds"][3])
     assert said[0] == "1 of 1 runs are done already"
-    assert said[1].startswith("3 earlier run(s)")
+    assert said[1].startswith("Left out 3 earlier runs")
 
     table.write_text("not a table")
     with pytest.raises(SettingsError, match="no run can start"):

@@ -2,6 +2,5 @@
 
 from torchgp.display.front import front_table
 from torchgp.display.live import watching
-from torchgp.display.text import printable
 
-__all__ = ["front_table", "printable", "watching"]
+__all__ = ["front_table", "watching"]

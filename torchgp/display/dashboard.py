@@ -10,7 +10,8 @@ from rich.style import Style
 from torchgp.display.panels import CURVE, Chart, bar, charts, fitted, front_lines
 from torchgp.display.plots import FAINT, Line
 from torchgp.display.snapshot import Snapshot
-from torchgp.display.text import clock, memory, printable, short_count, short_number
+from torchgp.display.text import clock, memory, short_count, short_number
+from torchgp.export.plain import printable
 
 BOLD = Style(bold=True)
 STATES = {"running": "bold cyan", "finished": "bold green", "dead": "bold red"}

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from torchgp.display.snapshot import Row
-from torchgp.display.text import printable
+from torchgp.export.plain import printable
 from torchgp.language.front import Member
 
 NARROW = 60  # columns; below this, the lesser scores give their room to the formula

@@ -12,7 +12,8 @@ from rich.style import Style
 from torchgp.display.front import PICKED, score_columns
 from torchgp.display.plots import FAINT, Axis, Line, Point, Series, plot
 from torchgp.display.snapshot import Row, Snapshot
-from torchgp.display.text import clock, printable
+from torchgp.display.text import clock
+from torchgp.export.plain import printable
 
 CURVE, POINTS, PICK = Style(color="cyan"), Style(color="magenta"), Style.parse(PICKED)
 

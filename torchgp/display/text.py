@@ -1,10 +1,4 @@
-"""Names and numbers as text for a terminal."""
-
-
-def printable(text: str, encoding: str = "utf-8") -> str:
-    """`text` with escapes for control characters, and for those that `encoding` lacks."""
-    text = text.encode(encoding, "backslashreplace").decode(encoding)
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+"""Times and numbers as short text for a terminal."""
 
 
 def clock(seconds: float) -> str:

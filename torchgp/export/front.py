@@ -1,10 +1,10 @@
 """A whole front as data."""
 
 import json
-import math
 from typing import Any
 
 from torchgp.export.latex import to_latex
+from torchgp.export.plain import strict_json
 from torchgp.export.spreadsheet import csv_text
 from torchgp.export.subject import Subject, group_constants
 from torchgp.language.expression import definition
@@ -17,7 +17,7 @@ def _record(model: Subject, member: Member, digits: int | None) -> dict[str, Any
     scores = {name: value for name in _SCORES if (value := getattr(member, name)) is not None}
     record = {
         "size": member.size,
-        **{name: value if math.isfinite(value) else None for name, value in scores.items()},
+        **strict_json(scores),
         "picked": member is model.result.best,
         "formula": member.expression.format(digits),
     }

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from torchgp.export.printer import Rule
 from torchgp.export.typeset import FRACTION, Typeset
-from torchgp.language.expression import Expression
 from torchgp.language.printing import ATOM, OR, POWER
 
 _SYMBOLS = {"-": "\N{MINUS SIGN}", "<=": "≤", ">=": "≥", "==": "=", "not": "¬"}
@@ -35,6 +34,9 @@ class MathML(Typeset):
     pi, subscript = "<mi>π</mi>", "<msub>#1#2</msub>"
     superscript_e = Rule("<msup><mi>e</mi><mrow>#1</mrow></msup>", POWER)
 
+    def element(self) -> str:
+        return f'<math display="block">{self.text()}</math>'
+
     def letter(self, letter: str) -> str:
         return f"<mi>{letter}</mi>"
 
@@ -59,8 +61,3 @@ class MathML(Typeset):
         is_mixed = left.endswith("</mn>") and right.startswith("<mfrac>")
         dotted = is_mixed or _NUMBER_OR_WORD.match(right) or _ENDS_IN_A_WORD.search(left[-200:])
         return left + (self.symbol("⋅") if dotted else _THIN_SPACE) + right
-
-
-def to_mathml(expression: Expression, digits: int | None = None) -> str:
-    """A `<math>` element, with constants exact or rounded to `digits` significant digits."""
-    return f'<math display="block">{MathML(expression, digits).text()}</math>'

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from torchgp.export.plain import printable
 from torchgp.language.front import Member, Result
 from torchgp.language.printing import quote
 
@@ -29,7 +30,7 @@ class Subject(Protocol):
 def quoted(name: object) -> str:
     """A Python string literal on one line, with no control characters."""
     escaped = str(name).replace("\\", "\\\\").replace('"', '\\"')
-    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in escaped) + '"'
+    return f'"{printable(escaped)}"'
 
 
 def group_constants(model: Subject, member: Member) -> Mapping[str, Mapping[str, float]]:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from torchgp.errors import FormulaError, ModelFileError
 from torchgp.io.contents import Contents, faults
 from torchgp.io.model_records import FORMAT, FORMAT_VERSION, StoredModel, restored, stored
-from torchgp.io.reading import read_bounded
+from torchgp.io.reading import read_bounded, refuse_newer
 from torchgp.io.writing import write_then_rename
 from torchgp.language.operators import Operator
 
@@ -90,10 +90,6 @@ def _document(data: bytes, source: str) -> dict[str, Any]:
         raise ModelFileError(f"{source} is cut short, or is not a torchgp model") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ModelFileError(f"{source} is not a torchgp model")
-    version = document.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ModelFileError(
-            f"{source} has format version {version}, which is newer than this release's "
-            f"{FORMAT_VERSION}; upgrade torchgp to open it"
-        )
+    if isinstance(version := document.get("format_version"), int):
+        refuse_newer(source, version, FORMAT_VERSION, ModelFileError)
     return document

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchgp.errors import DataError, unknown
+from torchgp.export.plain import undefined_on
 from torchgp.language.arrays import as_numbers, without_torch
 from torchgp.language.expression import Expression
 from torchgp.language.front import group_name
@@ -84,6 +85,6 @@ def probabilities(values: NDArray[np.float64]) -> NDArray[np.float64]:
 def warn_of_undefined(defined: NDArray[np.bool_], consequence: str = "") -> None:
     """One warning, at the caller's caller, for the rows where any output is not `defined`."""
     if not defined.all():
-        count = np.count_nonzero(~defined.reshape(len(defined), -1).all(1))
-        message = f"the formula is undefined on {count:,} of {len(defined):,} rows{consequence}"
+        count = int((~defined.reshape(len(defined), -1).all(1)).sum())
+        message = f"the formula is {undefined_on(count, len(defined))}{consequence}"
         warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -1,4 +1,4 @@
-"""Reading a file that may be far larger than one of its kind should be."""
+"""Reading a file that may be far larger than one of its kind should be, or from a later release."""
 
 from pathlib import Path
 
@@ -15,3 +15,11 @@ def read_bounded(path: Path, limit: int, kind: str, error: type[TorchGPError]) -
     if len(data) > limit:
         raise error(f"{path} is over {limit >> 20} MB: too large to be a {kind}")
     return data
+
+
+def refuse_newer(source: str | Path, version: int, own: int, error: type[TorchGPError]) -> None:
+    if version > own:
+        raise error(
+            f"{source} has format version {version}, which is newer than this release's {own}; "
+            "upgrade torchgp to open it"
+        )

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from torchgp.export.plain import undefined_on
 from torchgp.io.model import Model
 from torchgp.report import panels
 from torchgp.report.panels import INK, Panel, label, tooltip
@@ -18,8 +19,7 @@ def class_panels(model: Model, rows: Rows) -> list[Panel]:
     probabilities, actual = predictions(model, rows.X), rows.y.argmax(1)
     defined = ~np.isnan(probabilities).any(1)
     probabilities, classes = probabilities[defined], actual[defined]
-    undefined = len(rows) - len(classes)
-    note = f"undefined on {undefined:,} of {len(rows):,} rows" if undefined else ""
+    note = undefined_on(len(rows) - len(classes), len(rows))
     found = [
         _confusion(names, classes, probabilities.argmax(1), note),
         _probabilities(names, classes, probabilities),

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import math
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
@@ -13,6 +12,7 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from torchgp.errors import RunError
+from torchgp.export.plain import strict_json
 from torchgp.report.panels import TEMPLATE, Panel
 
 MAX_BYTES = 9_500_000
@@ -47,7 +47,7 @@ class _Charts:
             dtype = "f4" if _fits_float32(value) else "f8"
             key = (dtype, value.shape, value.astype(f"<{dtype}").tobytes())
             return {"array": self.arrays.setdefault(key, len(self.arrays))}
-        return None if isinstance(value, float) and not math.isfinite(value) else value
+        return strict_json(value)
 
 
 def _fits_float32(values: np.ndarray) -> bool:

@@ -46,7 +46,7 @@ def formula_of(model: Model, rows: Rows | None, is_pick: bool) -> Formula:
         scores=scores(model.result.best),
         brief=shortened(expression.format(DIGITS), _BRIEF),
         text=bounded(str(expression)),
-        typeset=_typeset(model) if is_drawn else None,
+        typeset=Markup(_Equations(model).element()) if is_drawn else None,
         constants=_group_constants(model) or _standard_errors(model),
         fits={} if rows is None else {name: fit_panels(model, rows, i) for i, name in targets},
         tree=tree_panel(expression, model.outputs) if is_drawn else None,
@@ -80,10 +80,6 @@ class _Equations(MathML):
             Text(self.name(shortened(head, _BRIEF)) + self.symbol("=") + each.text)
             for head, each in zip(self.heads, texts, strict=True)
         ]
-
-
-def _typeset(model: Model) -> Markup:
-    return Markup(f'<math display="block">{_Equations(model).text()}</math>')
 
 
 def _group_constants(model: Model) -> Listing | None:

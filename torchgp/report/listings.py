@@ -44,10 +44,6 @@ def bounded(text: str) -> str:
     return shortened(text, _MAX_TEXT)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def first_of(shown: int, total: int, things: str) -> str:
     return f"The first {shown:,} of {total:,} {things}." if shown < total else ""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchgp.errors import RunError, SettingsError
+from torchgp.io.sweep_files import DESCRIPTION
 from torchgp.io.writing import write_then_rename
 from torchgp.language.operators import Operator
 from torchgp.report.document import fitted
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from torchgp.report.sweep import SweepPage
 
 FILE_NAME = "report.html"
-_SWEEP = "sweep.json"
 
 
 def write_report(
@@ -35,12 +35,12 @@ def write_report(
     try:
         target = _destination(source, out)
         page: RunPage | SweepPage
-        if (source / _SWEEP).exists():
+        if (source / DESCRIPTION).exists():
             from torchgp.report import sweep  # pandas is slow to import
 
             if data is not None:
                 raise SettingsError("a sweep's report plots no rows of data; omit --data")
-            page = sweep.SweepPage(source / _SWEEP)
+            page = sweep.SweepPage(source)
         else:
             page = RunPage(source, data, decimal, operators)
     except OSError as error:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from torchgp.export.plain import undefined_on
 from torchgp.io.model import Model
 from torchgp.language.bands import prediction_band
 from torchgp.report import panels
@@ -19,8 +20,7 @@ _MAX_GROUPS = 16  # that get a colour and a curve; more are drawn as one cloud
 def regression_panels(model: Model, rows: Rows, output: int = 0) -> list[Panel]:
     name = label(model.outputs[output])
     actual, predicted = rows.y[:, output], predictions(model, rows.X, rows.groups)[:, output]
-    undefined = np.isnan(predicted).sum()
-    note = f"undefined on {undefined:,} of {len(rows):,} rows" if undefined else ""
+    note = undefined_on(int(np.isnan(predicted).sum()), len(rows))
     ends = np.array([actual.min(), actual.max()])
     against = Panel(
         "Predicted against actual",

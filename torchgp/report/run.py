@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from torchgp.export.plain import counted
 from torchgp.io.model import load
 from torchgp.language.operators import Operator
 from torchgp.report.document import render
 from torchgp.report.fit import targets_of
 from torchgp.report.formula import MAX_TARGETS, formula_of, meaning
-from torchgp.report.listings import Recipe, bounded, counted, spelt
+from torchgp.report.listings import Recipe, bounded, spelt
 from torchgp.report.panels import shortened
 from torchgp.report.search import front_panel, history_panels
 from torchgp.report.source import record_of, rows_note, rows_of_run

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from torchgp.errors import DataError
+from torchgp.export.plain import counted
 from torchgp.io.model import Model
-from torchgp.report.listings import counted
 from torchgp.report.rows import Rows
 from torchgp.runs.history import FIELDS
 from torchgp.runs.record import RunRecord, Sample
@@ -62,11 +62,12 @@ def _sampled(model: Model, sample: Sample) -> Rows:
 
 def _read(model: Model, data: str | os.PathLike[str], decimal: str | None) -> tuple[Rows, str]:
     from torchgp.io.tables import read_grouped_inputs, read_inputs  # slow to import
+    from torchgp.io.tables.formats import source_name
     from torchgp.io.tables.labels import unlabelled
 
     path, count = Path(data), len(model.variables)
     columns = [*model.variables, *(() if model.classes else model.outputs)]
-    origin = f"from {'standard input' if str(data) == '-' else path.name}"
+    origin = f"from {source_name(path.name)}"
     if (labelling := model.target if model.classes else model.group) is None:
         table = read_inputs(path, columns, decimal=decimal)
         return Rows.of(model, table[:, :count], table[:, count:]), origin

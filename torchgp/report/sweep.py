@@ -1,36 +1,34 @@
 """The page of a sweep, from the files in its folder."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from torchgp.errors import RunError
+from torchgp.export.plain import counted
 from torchgp.export.spreadsheet import from_text
-from torchgp.io.reading import read_bounded
+from torchgp.io.sweep_files import HISTORY, RESULTS, read_description
 from torchgp.report import panels
+from torchgp.report.comparison import SCORES, Comparison, compare_arms, known_scores, quartiles
 from torchgp.report.document import render
-from torchgp.report.listings import Listing, Recipe, bounded, counted, first_of, spelt
+from torchgp.report.listings import Listing, Recipe, bounded, first_of, spelt
 from torchgp.report.panels import LossScale, Panel, label, number, shortened, tooltip
 
-_FORMAT, _VERSION, _MAX_DESCRIPTION = "torchgp-sweep", 1, 8 * 2**20
 _TEXTS = ("data", "arm", "status", "stop_reason", "formula", "form", "error")
-_SCORES = {"loss": "loss", "validation_loss": "validation loss", "r2": "R²"}
-_SCORES |= {name: name for name in ("accuracy", "size", "generations", "seconds")}
+_HEADINGS = {"validation_loss": "validation loss", "r2": "R²"}
 _STEPS = {"generation": ("generation", ",d"), "seconds": ("seconds", ".3~g")}
 _HISTORY = ("run", "data", "arm", "best_loss", *_STEPS)
 _POINTS, _MAX_ARMS, _MAX_TABLES, _MAX_LISTED, _MAX_CELL = 200, 24, 24, 2000, 200
-_MAX_FORMS = 6  # of each data set
 _DASHES = ("solid", "dash", "dot")
 
 
 class SweepPage:
-    def __init__(self, description: Path) -> None:
-        self.description, folder = _description(description), description.parent
-        self.results = _table(folder / "results.csv", ("run", "seed", *_TEXTS, *_SCORES))
-        self.history = _table(folder / "history.csv", _HISTORY)
+    def __init__(self, folder: Path) -> None:
+        self.description = read_description(folder)
+        self.results = _table(folder / RESULTS, ("run", "seed", *_TEXTS, *SCORES))
+        self.history = _table(folder / HISTORY, _HISTORY)
+        self.comparisons = compare_arms(self.results)
 
     def render(self, detail: float) -> str:
         """With a `detail` below 1, lines have fewer points and tables fewer rows."""
@@ -50,14 +48,14 @@ class SweepPage:
             "sweep.html",
             title=f"Sweep: {shortened(str(self.description.get('name', '')), _MAX_CELL)}",
             facts=[fact for fact in facts if fact],
-            summary=_summary(results, listed),
+            summary=_summary(self.comparisons, known_scores(results), listed),
             curves={
                 shortened(str(name), _MAX_CELL): [
                     curve_panel(part, arms[:_MAX_ARMS], step, points) for step in _STEPS
                 ]
                 for name, part in tables[:_MAX_TABLES]
             },
-            forms=_forms(results, listed),
+            forms=_forms(self.comparisons, listed),
             runs=_runs(results, listed),
             record=self._recipe(),
         )
@@ -108,49 +106,31 @@ def _quartiles(runs: pd.DataFrame, step: str, points: int) -> tuple[np.ndarray, 
     steps = steps[steps >= max(at[0] for at, _ in each)]
     steps = steps[panels.thinned(len(steps), points)]
     losses = np.array([loss[np.searchsorted(at, steps, "right") - 1] for at, loss in each])
-    # A run with no valid formula yet is the worst, and is not left out.
-    worst = np.finfo(float).max / 4
-    found = np.quantile(np.where(np.isfinite(losses), losses, worst), [0.25, 0.5, 0.75], axis=0)
-    return steps, np.where(found > worst / 8, np.nan, found)
+    found = quartiles(losses)
+    return steps, np.where(np.isfinite(found), found, np.nan)
 
 
-def _summary(results: pd.DataFrame, most: int) -> Listing:
-    scores = _known_scores(results)
-    arms = results.groupby(["data", "arm"], sort=False)
-    rows = []
-    for (data, arm), runs in list(arms)[:most]:
-        done = runs[runs["status"] == "ok"]
-        count = str(len(done)) + f" of {len(runs)}" * (len(done) < len(runs))
-        rows.append([*_cells(data, arm), count, *(_middle(done[name]) for name in scores)])
-    header = ["data", "arm", "runs", *scores.values()]
-    return Listing(header, rows, ["text"] * 2, first_of(len(rows), len(arms), "arms"))
+def _summary(comparisons: list[Comparison], scores: list[str], most: int) -> Listing:
+    arms = [(each.data, arm) for each in comparisons for arm in each.arms]
+    any_solved = any(arm.solved for _, arm in arms)
+    rows = [
+        _cells(
+            data, arm.name, arm.runs, *[arm.solved] * any_solved, *map("".join, arm.scores.values())
+        )
+        for data, arm in arms[:most]
+    ]
+    header = ["data", "arm", "runs", *["solved"] * any_solved, *_headings(scores)]
+    return Listing(header, rows, ["text"] * 2, first_of(most, len(arms), "arms"))
 
 
-def _middle(values: pd.Series) -> str:
-    if values.isna().all():
-        return ""
-    with np.errstate(invalid="ignore"):
-        low, median, high = (number(each, 3) for each in values.quantile([0.25, 0.5, 0.75]))
-    return median if low == high else f"{median} [{low}, {high}]"
-
-
-def _forms(results: pd.DataFrame, most: int) -> Listing:
-    done = results[results["status"] == "ok"]
-    rows = []
-    for data, table in done.groupby("data", sort=False):
-        forms = table.groupby("form")["loss"].agg(["size", "median"])
-        forms = forms.sort_values(["size", "median"], ascending=[False, True])
-        for form, count, loss in forms[:_MAX_FORMS].itertuples():
-            rows.append(_cells(data, f"{count} of {len(table)}", number(loss, 3), form))
-        if len(rest := forms[_MAX_FORMS:]):
-            others = counted(len(rest), "other form")
-            rows.append(_cells(data, f"{rest['size'].sum()} of {len(table)}", "", others))
+def _forms(comparisons: list[Comparison], most: int) -> Listing:
+    rows = [_cells(each.data, *form) for each in comparisons for form in each.forms]
     header, kinds = ["data", "runs", "median loss", "form"], ["text", "", "", "code"]
     return Listing(header, rows[:most], kinds, first_of(most, len(rows), "forms"))
 
 
 def _runs(results: pd.DataFrame, most: int) -> Listing:
-    scores = _known_scores(results)
+    scores = known_scores(results)
     rows = [
         [
             *_cells(run["data"], run["arm"], run["seed"]),
@@ -159,30 +139,18 @@ def _runs(results: pd.DataFrame, most: int) -> Listing:
         ]
         for run in results.head(most).to_dict("records")
     ]
-    header = ["data", "arm", "seed", *scores.values(), "formula"]
+    header = ["data", "arm", "seed", *_headings(scores), "formula"]
     kinds = ["text", "text", "", *[""] * len(scores), "code"]
     note = first_of(most, len(results), "runs; results.csv has them all")
     return Listing(header, rows, kinds, note)
 
 
-def _known_scores(results: pd.DataFrame) -> dict[str, str]:
-    return {key: name for key, name in _SCORES.items() if results[key].notna().any()}
+def _headings(scores: list[str]) -> list[str]:
+    return [_HEADINGS.get(name, name) for name in scores]
 
 
 def _cells(*values: object) -> list[str]:
     return [shortened(str(value), _MAX_CELL) for value in values]
-
-
-def _description(path: Path) -> dict[str, Any]:
-    try:
-        found = json.loads(read_bounded(path, _MAX_DESCRIPTION, "sweep's description", RunError))
-    except (ValueError, RecursionError):
-        found = None
-    if not isinstance(found, dict) or found.get("format") != _FORMAT:
-        raise RunError(f"{path} is cut short, or does not describe a torchgp sweep")
-    if found.get("version") != _VERSION:
-        raise RunError(f"{path} is from a newer release; upgrade torchgp to open it")
-    return found
 
 
 def _table(path: Path, columns: tuple[str, ...]) -> pd.DataFrame:

@@ -15,8 +15,8 @@ from torchgp.settings import Settings
 
 FORMAT, FORMAT_VERSION = "torchgp-checkpoint", 1
 WHEN_TO_STOP = (
-    *("max_time", "generations", "stop_loss", "stop_relative_loss", "stall"),
-    *("extend_to", "extend_above"),
+    *("max_time", "generations", "stop_loss", "stop_relative_loss", "stop_accuracy"),
+    *("stall", "extend_to", "extend_above"),
 )
 WHERE_TO_RUN = ("device", "backend", "n_jobs")
 

@@ -1,19 +1,17 @@
 """The folder that records a run: its settings, a log, the history, a checkpoint and the model."""
 
 import os
-import platform
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
-from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import tomli_w
 
-from torchgp.display import printable
 from torchgp.errors import ModelFileError, RunError
+from torchgp.export.plain import counted, printable
 from torchgp.io.model import Model
 from torchgp.io.model_file import FILE_NAME as MODEL
 from torchgp.io.writing import write_then_rename
@@ -21,7 +19,7 @@ from torchgp.runs.checkpoint import Checkpoint
 from torchgp.runs.keeper import Keeper
 from torchgp.runs.lock import WriterLock
 from torchgp.runs.progress import Callback
-from torchgp.runs.record import Manifest
+from torchgp.runs.record import Manifest, installed_versions
 from torchgp.runs.signals import stop_on_signal
 from torchgp.runs.storage import (
     CHECKPOINT,
@@ -32,6 +30,7 @@ from torchgp.runs.storage import (
     SETTINGS,
     STATUS,
     write_arrays,
+    writing,
 )
 
 if TYPE_CHECKING:
@@ -49,13 +48,13 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path, self.config = path, dict[str, Any]()
-        with _writing(path):
+        with writing(path):
             self._lock = WriterLock(path)
 
     @classmethod
     def create(cls, path: str | os.PathLike[str] | None, name: str = "run") -> Self:
         """Claims `path`, or a new folder under ./runs whose name starts with `name`."""
-        with _writing(DEFAULT_PARENT if path is None else Path(path)):
+        with writing(DEFAULT_PARENT if path is None else Path(path)):
             path = _new_folder(name) if path is None else Path(path)
             cls.check_free(path)
             path.mkdir(parents=True, exist_ok=True)
@@ -84,7 +83,7 @@ class RunFolder:
     @staticmethod
     def check_free(path: Path) -> None:
         """Refuses a place where a run would overwrite something."""
-        with _writing(path):
+        with writing(path):
             if path.exists() and not path.is_dir():
                 raise RunError(f"{path} is a file; a run needs a folder")
             if any((path / name).exists() for name in FILES):
@@ -114,7 +113,7 @@ class RunFolder:
         `config` is all that `torchgp fit --config` needs to repeat the run, which `command` began.
         """
         self.config = {key: value for key, value in config.items() if value is not None}
-        with _writing(self.path):
+        with writing(self.path):
             for draft in self.path.glob(_DRAFTS):  # of a writer that was killed
                 draft.unlink(missing_ok=True)
         keeper = Keeper(self.path, run, self._lock, lambda: self._describe(run, command))
@@ -130,9 +129,9 @@ class RunFolder:
     def _describe(self, run: "Run", command: str | None) -> None:
         write_then_rename(self.path / SETTINGS, tomli_w.dumps(self.config))
         if not (self.path / MANIFEST).exists():
-            versions = {name: version(name) for name in ("torchgp", "torch", "numba", "numpy")}
-            versions["python"] = platform.python_version()
-            manifest = Manifest(command=command and printable(command), versions=versions)
+            manifest = Manifest(
+                command=command and printable(command), versions=installed_versions()
+            )
             write_then_rename(self.path / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
         if not (self.path / SAMPLE).exists() and (sample := run.sample()):
             arrays = {name: array for name, array in vars(sample).items() if array is not None}
@@ -142,9 +141,9 @@ class RunFolder:
         """Saves the model, and makes the settings stop a repeat where this run stopped."""
         model.save(self.path / MODEL)
         reason, generations = model.stop_reason_, model.generations_
-        self.log(f"Stopped after {generations} generations: {reason}")
+        self.log(f"Stopped after {counted(generations, 'generation')}: {reason}")
         self.log(f"Picked {model.expression_}")
-        with _writing(self.path):
+        with writing(self.path):
             if (reason in UNREPEATABLE_STOPS or run.resumed) and generations:
                 config = {**self.config, "generations": generations}
                 note = f'# The run stopped by "{reason}". Its generation count repeats it.\n'
@@ -172,13 +171,3 @@ def _taken(path: Path) -> RunError:
         f"{path} already holds a run; choose another folder with --out, "
         f"or go on with: torchgp resume {path}"
     )
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"cannot write to {path}: {error.strerror}; make room, or use another folder"
-        ) from None

@@ -1,9 +1,10 @@
 """A record of each generation, thinned evenly once a run is long."""
 
 import json
-import math
 from collections.abc import Iterable
 from typing import Any
+
+from torchgp.export.plain import strict_json
 
 Entry = dict[str, Any]
 
@@ -33,8 +34,4 @@ def extend(history: list[Entry], entry: Entry) -> None:
 
 def json_lines(history: Iterable[Entry]) -> str:
     """Strict JSON, in which a number that is not finite is null."""
-    return "".join(
-        json.dumps({key: value if math.isfinite(value) else None for key, value in entry.items()})
-        + "\n"
-        for entry in history
-    )
+    return "".join(json.dumps(strict_json(entry)) + "\n" for entry in history)

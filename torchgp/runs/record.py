@@ -2,8 +2,10 @@
 
 import json
 import os
+import platform
 import tomllib
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +27,12 @@ from torchgp.runs.storage import (
 )
 
 FORMAT, FORMAT_VERSION = "torchgp-run", 1
+
+
+def installed_versions() -> dict[str, str]:
+    """Of all that decides a search's result."""
+    libraries = {name: version(name) for name in ("torchgp", "torch", "numba", "numpy")}
+    return libraries | {"python": platform.python_version()}
 
 
 class Manifest(BaseModel):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchgp.errors import RunError, TorchGPError
-from torchgp.io.reading import read_bounded
+from torchgp.io.reading import read_bounded, refuse_newer
 from torchgp.io.writing import write_then_rename
 
 Arrays = dict[str, NDArray[Any]]
@@ -42,6 +42,16 @@ def reading(path: Path) -> Iterator[None]:
         raise RunError(f"{path} is cut short or damaged, or is not torchgp's") from None
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"cannot write to {path}: {error.strerror}; make room, or use another folder"
+        ) from None
+
+
 def read_bytes(path: Path) -> bytes:
     return read_bounded(path, MAX_TEXT_BYTES, "run's file", RunError)
 
@@ -51,11 +61,7 @@ def versioned(text: str | bytes, kind: str, version: int, path: Path) -> dict[st
     document = json.loads(text)
     if document["format"] != kind:
         raise ValueError(kind)
-    if document["format_version"] > version:
-        raise RunError(
-            f"{path} has format version {document['format_version']}, which is newer than this "
-            f"release's {version}; upgrade torchgp to open it"
-        )
+    refuse_newer(path, document["format_version"], version, RunError)
     return document
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from torchgp.display.dashboard import Dashboard
 from torchgp.display.live import showing, status_line
 from torchgp.display.snapshot import Row, Snapshot
-from torchgp.display.text import printable
+from torchgp.export.plain import printable
 from torchgp.io.model import load
 from torchgp.io.model_file import FILE_NAME as MODEL
 from torchgp.runs.lock import has_writer

@@ -1,23 +1,31 @@
 """A sweep's folder: a record of each finished run, and the tables that are made from those."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from torchgp.errors import RunError
 from torchgp.export.spreadsheet import csv_text
 from torchgp.io.model_file import FILE_NAME as MODEL
+from torchgp.io.sweep_files import (
+    DESCRIPTION,
+    FORMAT,
+    FORMAT_VERSION,
+    HISTORY,
+    RESULTS,
+    read_description,
+    read_object,
+)
 from torchgp.io.writing import write_then_rename
+from torchgp.report.page import FILE_NAME as REPORT
 from torchgp.runs.folder import FILES
 from torchgp.runs.lock import WriterLock
+from torchgp.runs.storage import reading, writing
 from torchgp.sweeps.plan import spelt
 from torchgp.sweeps.worker import Outcome
 
-DESCRIPTION, RESULTS, HISTORY = "sweep.json", "results.csv", "history.csv"
 RUNS, RECORD = "cells", "result.json"
-FORMAT = {"format": "torchgp-sweep", "version": 1}
 
 
 class SweepFolder:
@@ -26,26 +34,22 @@ class SweepFolder:
     def __init__(self, path: Path, description: Mapping[str, Any]) -> None:
         self.path = path
         self.check(path)
-        with _using(path):
+        with writing(path):
             path.mkdir(parents=True, exist_ok=True)
             self._lock = WriterLock(path)
-        self._description = json.dumps(FORMAT | dict(description), indent=2, default=spelt) + "\n"
+        described = {"format": FORMAT, "version": FORMAT_VERSION, **description}
+        self._description = json.dumps(described, indent=2, default=spelt) + "\n"
 
     @staticmethod
     def check(path: Path) -> None:
         """Refuses a place where a sweep would overwrite anything but its own files."""
-        with _using(path):
+        with writing(path):
             if path.exists() and not path.is_dir():
                 raise RunError(f"{path} is a file; a sweep needs a folder")
             if (path / DESCRIPTION).exists():
-                found = _object(path / DESCRIPTION)
-                if {key: found.get(key) for key in FORMAT} != FORMAT:
-                    raise RunError(
-                        f"{path / DESCRIPTION} is damaged, foreign or from a newer release; "
-                        "choose another folder with --out"
-                    )
+                read_description(path)
                 return
-            for name in (RESULTS, HISTORY, RUNS, "report.html", *FILES):
+            for name in (RESULTS, HISTORY, RUNS, REPORT, *FILES):
                 if (path / name).exists():
                     raise RunError(
                         f"{path} holds {name}, but no sweep; choose another folder with --out"
@@ -65,13 +69,13 @@ class SweepFolder:
 
     def record(self, key: str) -> dict[str, Any] | None:
         """A finished run's scores and history. One whose file is damaged has not finished."""
-        with _using(self.path):
-            found = _object(file) if (file := self.path / RUNS / key / RECORD).exists() else {}
+        with reading(self.path):
+            found = read_object(file) if (file := self.path / RUNS / key / RECORD).exists() else {}
         whole = isinstance(found.get("scores"), dict) and isinstance(found.get("history"), list)
         return found if whole else None
 
     def save(self, key: str, outcome: Outcome) -> None:
-        with _using(self.path):
+        with writing(self.path):
             (self.path / RUNS / key).mkdir(parents=True, exist_ok=True)
         outcome.model.save(self.path / RUNS / key / MODEL)
         record = {"scores": outcome.scores, "history": outcome.history}
@@ -81,23 +85,5 @@ class SweepFolder:
         self._write(name, csv_text(columns, rows))
 
     def _write(self, name: str, text: str) -> None:
-        with _using(self.path):
+        with writing(self.path):
             write_then_rename(self.path / name, text)
-
-
-def _object(file: Path) -> dict[str, Any]:
-    try:
-        found = json.loads(file.read_bytes())
-    except (ValueError, RecursionError):
-        return {}
-    return found if isinstance(found, dict) else {}
-
-
-@contextmanager
-def _using(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"cannot use {path}: {error.strerror}; make room, or choose another folder"
-        ) from None

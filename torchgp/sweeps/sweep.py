@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from importlib.metadata import version
@@ -14,13 +13,16 @@ import pandas as pd
 from loky import cpu_count
 
 from torchgp.errors import SettingsError
+from torchgp.export.plain import counted
+from torchgp.io.sweep_files import HISTORY, RESULTS
 from torchgp.language.operators import Operator
 from torchgp.report.page import write_report
 from torchgp.runs.config import read_toml
 from torchgp.runs.job import Say
+from torchgp.runs.record import installed_versions
 from torchgp.runs.signals import stop_on_signal
 from torchgp.sweeps import worker
-from torchgp.sweeps.folder import HISTORY, RESULTS, RUNS, SweepFolder
+from torchgp.sweeps.folder import RUNS, SweepFolder
 from torchgp.sweeps.plan import Cell, Plan, spelt
 from torchgp.sweeps.pool import Failure, Pool
 
@@ -117,7 +119,7 @@ class Sweep:
         if finished := sum(run.key not in pending for run in runs):
             say(f"{finished:,} of {len(runs):,} runs are done already")
         if stale := len(folder.keys() - {run.key for run in runs}):
-            say(f"{stale:,} earlier run(s) had other settings, data or seeds, and are left out")
+            say(f"Left out {counted(stale, 'earlier run')} with other settings, data or seeds")
         failures = self._unfit(list(pending.values()), pool, say, refuse=not finished)
         folder.describe()
         # Seed by seed, so that a sweep that is cut short has tried every cell.
@@ -168,13 +170,12 @@ class Sweep:
         return runs
 
     def _description(self, command: str | None) -> dict[str, Any]:
-        versions = {name: version(name) for name in ("torchgp", "torch", "numba", "numpy")}
         return {
             "name": self.name,
             "keys": self.plan.keys,
             **vars(self.plan),
             "runs": len(self),
-            "versions": versions | {"python": platform.python_version()},
+            "versions": installed_versions(),
             **({"command": command} if command else {}),
         }
 

@@ -133,8 +133,7 @@ def plan(
 ) -> Plan:
     """A constant of `fix` without a value keeps its start."""
     names = named.names
-    if len(named.expression.members) > 1:
-        raise FormulaError("tune fits one formula, not a team; fit each member on its own")
+    refuse_team(named.expression)
     if len(names) > MAX_CONSTANTS:
         raise FormulaError(f"the formula has {len(names)} constants; {MAX_CONSTANTS} is the most")
     for option, given in (("init", init), ("bounds", bounds), ("fix", fix)):
@@ -169,6 +168,11 @@ def plan(
     low, high = np.array([limits[name] for name in free]).T
     start = np.array([(named.own | starts).get(name, math.nan) for name in free]).clip(low, high)
     return Plan(named, fixed, free, Form(formula, slots), start, low, high)
+
+
+def refuse_team(formula: Expression) -> None:
+    if len(formula.members) > 1:
+        raise FormulaError("tune fits one formula, not a team; fit each member on its own")
 
 
 def _check_products(named: Named, started: Collection[str], declared: Collection[str]) -> None:

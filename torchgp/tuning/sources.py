@@ -12,7 +12,7 @@ from torchgp.language.expression import Expression
 from torchgp.language.losses import LOSSES
 from torchgp.language.nodes import Variable
 from torchgp.language.operators import Operator
-from torchgp.tuning.naming import Named, name_numbers, name_text
+from torchgp.tuning.naming import Named, name_numbers, name_text, refuse_team
 
 _EQUATION = re.compile(r"([^=<>]*)=(?!=)")
 _LOSS_SETTINGS = ("loss", "huber_delta", "quantile")
@@ -49,6 +49,7 @@ class Source:
         model = fitted._model()
         if model.task != "regression":
             raise FormulaError(f"tune refits a regression, but this model's task is {model.task}")
+        refuse_team(model.expression_)
         member, count = model.result.best, len(model.variables)
         # The new table is one more group, which starts from the median of the others.
         middle = [median(each) for each in zip(*(member.groups or {}).values(), strict=True)]

@@ -50,7 +50,7 @@ def with_encoded(table: Table, numbers: NumberReader, names: Sequence[str]) -> T
             categories.setdefault(sources[-1], []).append(name[len(sources[-1]) + 1 :])
     for source, values in categories.items():
         made += _indicators(own[source], numbers, values)
-    return replace(table, columns=[*table.columns, *made])
+    return replace(table, columns=[*made, *table.columns])  # the last is the default target
 
 
 def _indicators(column: Column, numbers: NumberReader, values: list[str]) -> Iterator[Column]:

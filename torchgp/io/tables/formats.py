@@ -18,6 +18,7 @@ from torchgp.io.tables.arrays import read_numpy, read_parquet
 from torchgp.io.tables.grid import split_text, split_workbook
 from torchgp.io.tables.header import find_table
 from torchgp.io.tables.table import Table
+from torchgp.settings.table import STDIN
 
 DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
     b"\x1f\x8b": gzip.decompress,
@@ -39,9 +40,13 @@ DAMAGE = (
 )
 
 
+def source_name(source: str | Path) -> str:
+    return "standard input" if str(source) == STDIN else str(source)
+
+
 def read_table(source: str | Path, decimal: str | None, width: int | None = None) -> Table:
     path = Path(source)
-    start = _read_bytes(source, len(NPY)) if str(source) != "-" and path.is_file() else b""
+    start = _read_bytes(source, len(NPY)) if str(source) != STDIN and path.is_file() else b""
     try:
         # These two can be large, and are read with no copy of the file in memory.
         for signature, read in ((NPY, read_numpy), (PARQUET, read_parquet)):
@@ -57,7 +62,7 @@ def read_table(source: str | Path, decimal: str | None, width: int | None = None
 
 
 def _read_bytes(source: str | Path, most: int = -1) -> bytes:
-    if str(source) == "-":
+    if str(source) == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
             raise DataError("nothing is piped in; pipe a table, or name a file")
         return sys.stdin.buffer.read()

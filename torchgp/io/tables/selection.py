@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from torchgp.errors import DataError
 from torchgp.io.tables.encoding import encoded, with_encoded
-from torchgp.io.tables.formats import read_table
+from torchgp.io.tables.formats import read_table, source_name
 from torchgp.io.tables.labels import plainest, read_labels, unlabelled
 from torchgp.io.tables.numbers import NumberReader
 from torchgp.io.tables.roles import Roles
@@ -26,6 +26,7 @@ def read_training_table(
     features: Sequence[str] | Callable[[list[str]], Sequence[str]] | None = None,
     ignore: Sequence[str] = (),
     encode: Sequence[str] = (),
+    remade: Sequence[str] = (),
     labels: Sequence[str] = (),
     weights: str | None = None,
     sigma: str | None = None,
@@ -36,10 +37,12 @@ def read_training_table(
     """The complete rows of a table, split into inputs and targets. "-" is standard input.
 
     `features` may be a function that chooses among the columns' names. With `classes`, the target
-    holds labels of any kind.
+    holds labels of any kind. `remade` are inputs of an earlier fit: those that were encoded, such
+    as "colour=red", are made again as columns.
     """
     named = [target] if isinstance(target, str) else target or ()
     with _opened(source, decimal) as (table, numbers):
+        table = with_encoded(table, numbers, remade)
         features = features(table.names) if callable(features) else features
         roles = Roles(named, features, ignore, encode, labels, weights, sigma, classes)
         chosen, targets, left_out = roles.choose(table)
@@ -125,8 +128,7 @@ def _opened(
         table = read_table(source, decimal, width)
         yield table, NumberReader(table, decimal)
     except DataError as error:
-        name = "standard input" if str(source) == "-" else source
-        raise DataError(f"{name}: {error}") from None
+        raise DataError(f"{source_name(source)}: {error}") from None
 
 
 def _check_weighing(column: Column, values: np.ndarray, keep: np.ndarray, is_sigma: bool) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from torchgp.export.plain import counted
+
 LISTED_COLUMNS = 12
 
 
@@ -34,15 +36,15 @@ class TrainingTable:
     def describe(self) -> Iterator[str]:
         """What was read and what was not, a line at a time."""
         yield (
-            f"Read {_counted(len(self.y), 'row')}: "
+            f"Read {counted(len(self.y), 'row')}: "
             f"target{'s' * (len(self.targets) > 1)} {_listed(self.targets)}; "
-            f"{_counted(len(self.variables), 'input')}: {_listed(self.variables)}"
+            f"{counted(len(self.variables), 'input')}: {_listed(self.variables)}"
         )
         yield from self.notes
         for name, inputs in self.encoded.items():
             yield f"Encoded {name} as {_listed(inputs)}"
         for name, labels in self.labels.items():
-            yield f"Column {name} labels {_counted(len(np.unique(labels)), 'group')}"
+            yield f"Column {name} labels {counted(len(np.unique(labels)), 'group')}"
         by_reason: dict[str, list[str]] = {}
         for column, reason in self.left_out.items():
             by_reason.setdefault(reason, []).append(column)
@@ -50,13 +52,9 @@ class TrainingTable:
             remedy = "; --encode would use it" * reason.startswith(("text", "dates"))
             yield f"Left out {_listed(tuple(columns))}: {reason}{remedy}"
         if self.dropped_rows:
-            yield f"Dropped {_counted(self.dropped_rows, 'row')} with empty cells"
+            yield f"Dropped {counted(self.dropped_rows, 'row')} with empty cells"
         if self.weights is not None and (count := int((self.weights == 0).sum())):
-            yield f"Dropped {_counted(count, 'row')} with a weight of zero"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+            yield f"Dropped {counted(count, 'row')} with a weight of zero"
 
 
 def _listed(names: tuple[str, ...]) -> str:
