@@ -190,9 +190,7 @@ def main() -> None:
                     f"| {name} | " + " | ".join(f"{a / b:.2f}" for a, b in pairs) + " |", flush=True
                 )
         if "searches" in parts:
-            print(
-                "| Feature | Library, estimator, command: 300 rows | A million rows |\n|---|---|---|"
-            )
+            print("| Feature | Library, estimator, command: 300 rows | A million |\n|---|---|---|")
             for name, feature in FEATURES.items():
                 times = [
                     search_seconds(feature, paths[rows], tables[rows]) for rows in (300, 1_000_000)

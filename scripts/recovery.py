@@ -19,9 +19,7 @@ def solve(problem: Problem, tool: Tool, noise: float, seed: int, units: bool = F
     if units:
         names = (*(f"x{i}" for i in range(len(problem.variables))), "y")
         given = dict(zip(names, problem.units, strict=True))
-        tool = replace(
-            tool, overrides={"units": given, "unitless_constants": True} | tool.overrides
-        )
+        tool = replace(tool, overrides={"units": given} | tool.overrides)
     rows = problem.sample(seed, noise)
     fit, seconds = tool.fit(rows.X_train, rows.y_train, seed)
     X_refit = rows.X_train if noise else None

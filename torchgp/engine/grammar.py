@@ -56,6 +56,12 @@ class Grammar:
         columns = self.column_types or ((REAL,),) * len(self.vocabulary.variables)
         return Sorts(self.vocabulary, self.operators, self.anatomy, columns, self.device)
 
+    @cached_property
+    def is_simple(self) -> bool:
+        """Whether one tree of the operators has only its size and depth to keep to."""
+        ruled = self.rules or self.local_rules or self.complexity
+        return self.anatomy.is_plain and self.sorts.uniform and not ruled
+
     @property
     def keeps_whole(self) -> bool:
         return whole_constants in self.rules

@@ -55,8 +55,12 @@ class Environment:
         self.islands = max(wanted, -(population // -self.selection.largest_island))
 
         queued = self.device.type in QUEUED_DEVICES
-        simple = grammar.sorts.uniform and not (grammar.vocabulary.defined or grammar.rules)
-        fixed = queued and simple and grammar.anatomy.is_plain and self.scorer.rows_apart
+        fixed = (
+            queued
+            and grammar.is_simple
+            and not grammar.vocabulary.defined
+            and self.scorer.rows_apart
+        )
         self.room = grammar.max_size + SIMPLIFIER_SLACK if fixed else None
         # A user's function may not be safe to call from two threads.
         self.n_jobs = 1 if queued else settings.n_jobs

@@ -22,7 +22,7 @@ def founders(samples: Samples, env: Environment, chance: Chance) -> tuple[Popula
     grammar, supply = env.grammar, Supply(env.grammar, env.settings, chance, samples.relevance)
     arguments = env.population_size, INITIAL_DEPTH, env.settings.initialisation
     programs = supply.individuals(*arguments)
-    for _ in range(ATTEMPTS if grammar.rules or grammar.local_rules or grammar.complexity else 0):
+    for _ in range(0 if grammar.is_simple else ATTEMPTS):
         programs = programs.where(grammar.within_limits(programs), supply.individuals(*arguments))
     loss = env.loss(programs, samples.many)
     return programs, loss.where(grammar.within_limits(programs), torch.inf)

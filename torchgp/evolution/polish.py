@@ -56,6 +56,9 @@ class Polisher:
     ) -> Expression:
         """With like terms merged, if the limits allow that."""
         tidy, grammar = self.tidier.tidy(formula, rewrites, spell_numbers), self.env.grammar
+        if grammar.is_simple:
+            within = tidy.size <= grammar.max_size and tidy.depth <= grammar.max_depth
+            return tidy if within else formula
         return tidy if grammar.within_limits(self.programs([tidy])) else formula
 
     def presented(self, formula: Expression) -> Expression:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from torchgp.engine.editing import trimmed
@@ -16,7 +15,7 @@ from torchgp.evolution.ranking import undominated
 from torchgp.evolution.samples import Samples
 from torchgp.language.front import Member
 from torchgp.problems.scorer import Scorer
-from torchgp.rewriting.hashing import hashes
+from torchgp.rewriting.hashing import shapes
 
 
 class Refinement(NamedTuple):
@@ -102,7 +101,6 @@ class State:
 
     @property
     @threads(1)
-    @torch.inference_mode()
     def diversity(self) -> float:
-        """The share of the population that is left when programs of one structure count once."""
-        return len(hashes(self.population, several=True).unique()) / len(self.population)
+        """The share of the population that is left when programs of one shape count once."""
+        return len(shapes(self.population).unique()) / len(self.population)

@@ -12,6 +12,7 @@ from torchgp.engine.editing import apply, compact, splice, subtree
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import table
 from torchgp.evolution.initialise import Supply
+from torchgp.rewriting.hashing import shapes
 
 INNER_ODDS = 2.0  # of an operator being chosen for a variation, against a leaf
 SUBTREE_DEPTH = 3
@@ -180,7 +181,7 @@ def loosen(trees: Population, v: Variation) -> Population:
 
 def blend(trees: Population, v: Variation) -> Population:
     """Crossover of constants: each moves towards, or past, that of a program of the same shape."""
-    keys = (trees.codes * v.chance.below(2**40, trees.width)).sum(1)
+    keys = shapes(trees)
     order = keys.argsort(stable=True)
     after, before = (order.roll(shift)[order.argsort()] for shift in (-1, 1))
     mate = after.where(keys[after] == keys, before)

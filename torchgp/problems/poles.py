@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.codes import CODE, DIV, FIXED
+from torchgp.engine.codes import ADD, CODE, DIV, FIXED
 from torchgp.engine.data import Data
-from torchgp.engine.editing import splice, subtree
+from torchgp.engine.editing import apply, splice, subtree
 from torchgp.engine.linking import Linked, link
+from torchgp.engine.trees import Trees
 
 #: On fewer rows a law's own pole may show on only a few, and on more no one row pays for a pole.
 LEAST_ROWS, MOST_ROWS = 15, 2048
@@ -17,22 +18,35 @@ STANDS_OUT, SUPPORT = 6.0, 5
 
 
 def stray_poles(programs: Linked, data: Data, backend: Backend) -> Tensor:
-    """(programs,): whether each has a divisor that nears zero, in a quotient that few rows need."""
+    """(programs,): the factor on each loss that takes back what such poles gain."""
     trees = programs.frozen().trees
     owner, node = ((trees.codes == DIV) | (trees.codes == CODE["inv"])).nonzero().T
-    stray = torch.zeros_like(trees.sizes, dtype=torch.bool)
+    factors = trees.constants.new_ones(len(trees))
     if len(owner) == 0 or not LEAST_ROWS <= len(data) <= MOST_ROWS:
-        return stray
-    divisors = backend.values(link(subtree(trees[owner], node - 1)), data)
-    usual = divisors.median(1, keepdim=True).values
-    suspect = (divisors / usual).amin(1) < NEAR_ZERO
-    owner, node = owner[suspect], node[suspect]
+        return factors
+
+    def values(some: Trees) -> Tensor:
+        return backend.values(link(some), data)
+
+    def constants(column: Tensor) -> Trees:
+        return trees.with_nodes(torch.full_like(column, FIXED, dtype=torch.long), column)
+
+    divisors = values(subtree(trees[owner], node - 1))
+    suspect = (divisors / divisors.median(1, keepdim=True).values).amin(1) < NEAR_ZERO
+    owner, node, divisors = owner[suspect], node[suspect], divisors[suspect]
     if len(owner) == 0:
-        return stray
-    trees = trees[owner]
-    usual = backend.values(link(subtree(trees, node)), data).median(1, keepdim=True).values
-    flat = splice(trees, node, trees.with_nodes(torch.full_like(node[:, None], FIXED), usual))
-    values = backend.values(link(trees), data)
-    noise = (values - data.target).abs().median(1, keepdim=True).values
-    unmoved = (backend.values(link(flat), data) - values).abs() <= STANDS_OUT * noise
-    return stray.index_fill(0, owner[(~unmoved).sum(1) < SUPPORT], True)
+        return factors
+    own = trees[owner]
+    fitted, usual = values(own), values(subtree(own, node)).median(1, keepdim=True).values
+    errors = (fitted - data.target).abs()
+    # A pole's effect is what goes with its quotient, or twice what goes when it is moved twice as
+    # far from its nearest row.
+    nearest = divisors.gather(1, divisors.abs().argmin(1, keepdim=True))
+    moved = splice(own, node - 1, apply(ADD, subtree(own, node - 1), constants(nearest)))
+    effects = values(splice(own, node, constants(usual))) - fitted, 2 * (values(moved) - fitted)
+    for effect in effects:
+        slight = effect.abs() <= STANDS_OUT * errors.median(1, keepdim=True).values
+        gain = (effect.square().sum(1) / errors.square().sum(1)).nan_to_num(0.0)
+        gain *= ((~slight).sum(1) < SUPPORT) & ~slight.all(1)
+        factors.scatter_reduce_(0, owner, 1 + gain, "amax")
+    return factors

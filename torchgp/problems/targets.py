@@ -97,7 +97,7 @@ class TargetScorer(RowScorer):
 
         def factor(programs: Population) -> Tensor:
             stray = stray_poles(self.linked_outputs(programs)[0], data, self.backend)
-            return torch.where(stray, torch.inf, outliers.factor(programs))
+            return stray * outliers.factor(programs)
 
         return outliers._replace(factor=factor)
 

@@ -38,6 +38,11 @@ def hashes(trees: Trees, several: bool = False, exact: bool = False) -> Tensor:
     return (placed * counted).sum(1)
 
 
+def shapes(trees: Trees) -> Tensor:
+    """(programs,) int64: equal for programs that differ only in the values of their constants."""
+    return (trees.codes * _mix(trees.positions + 1)).sum(1)
+
+
 def remember(table: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
     """A table (slots,) that also holds `keys`, and which of them are new to it and to each other.
 

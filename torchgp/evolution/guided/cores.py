@@ -22,7 +22,6 @@ from torchgp.language.operators import REAL
 COMBINED_VARIABLES = 10  # the enumeration combines this many at a time
 SINGLE_VARIABLES = 64  # this many are entered on their own
 SYMMETRY_ROWS = 96
-UNIT_SURPLUS = 4  # where units will rule most entries out, so many times more are enumerated
 NARROW = 1e-3  # a column's range, as a share of its size
 
 
@@ -69,12 +68,12 @@ def cores(
 
 
 def _enumerated(
-    arguments: Population, more: Population, size: int, data: Data, env: Environment
+    arguments: Population, more: Population, data: Data, env: Environment
 ) -> tuple[Library, Library, Library]:
     def entered(trees: Population, is_factor: bool) -> Library:
         return Library.of(trees, is_factor, data, env.grammar, env.backend)
 
-    terms, factors = small_expressions(env.grammar, len(arguments), size)
+    terms, factors = small_expressions(env.grammar, len(arguments), env.settings.library_size)
     terms, factors = (_filled(each, arguments) for each in (terms, factors[irreducible(factors)]))
     terms, factors = Population.stack([more, terms]), Population.stack([arguments, factors])
     bases = entered(arguments, True)
@@ -86,9 +85,8 @@ def _of_columns(columns: Tensor, relevance: Tensor, data: Data, env: Environment
     """`columns` are those that may be used, the likeliest first."""
     everything = _columns(data, env.grammar)
     combined = trimmed(everything[columns[:COMBINED_VARIABLES].sort().values])
-    size = env.settings.library_size * (UNIT_SURPLUS if env.settings.unitless_constants else 1)
     single = trimmed(everything[columns[:SINGLE_VARIABLES]])
-    libraries = _enumerated(combined, single, size, data, env)
+    libraries = _enumerated(combined, single, data, env)
     return Core(*libraries, everything[columns], relevance[columns])
 
 
@@ -99,7 +97,7 @@ def _of_reduction(reduction: Reduction, plain: Core, data: Data, env: Environmen
     # Nothing tells which way up a ratio belongs.
     inverses = apply(DIV, env.grammar.constant(torch.ones_like(arguments.sizes)), arguments)
     both = Population.stack([arguments, inverses])
-    libraries = _enumerated(arguments, arguments, env.settings.library_size, data, env)
+    libraries = _enumerated(arguments, arguments, data, env)
     return Core(*libraries, both, plain.odds.new_ones(len(both)), factor)
 
 
