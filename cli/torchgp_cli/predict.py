@@ -1,8 +1,10 @@
 """`torchgp predict`: a table in, CSV columns out."""
 
 import csv
+import io
 import sys
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -71,11 +73,16 @@ def _band(model: Model, X: np.ndarray, level: float, new_rows: bool) -> Columns:
 
 
 def _write(columns: Columns) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(_text(name) for name, _ in columns)
+    _write_rows([[_text(name) for name, _ in columns]])
     for start in range(0, len(columns[0][1]), CHUNK_ROWS):
         chunk = (values[start : start + CHUNK_ROWS].tolist() for _, values in columns)
-        writer.writerows(zip(*chunk, strict=True))
+        _write_rows(zip(*chunk, strict=True))
+
+
+def _write_rows(rows: Iterable[Iterable[object]]) -> None:
+    text = io.StringIO()  # an unbuffered stdout would take each row in a call of its own
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    sys.stdout.write(text.getvalue())
 
 
 def _text(text: str) -> str:
