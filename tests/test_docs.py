@@ -4,6 +4,8 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,6 +44,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         else:
             Path("example.py").write_text(block, encoding="utf-8")
             names = runpy.run_path("example.py", names)
+
+
+def test_the_site_builds_with_every_page_and_link(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert built.returncode == 0, built.stderr
 
 
 def test_the_settings_page_is_current():
