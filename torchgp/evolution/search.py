@@ -16,7 +16,7 @@ from torchgp.evolution.generation import audit, start, step
 from torchgp.evolution.migration import MIGRATE_EVERY, Peers, agree, migrate
 from torchgp.evolution.snapshot import Arrays, restore, snapshot
 from torchgp.evolution.state import State
-from torchgp.language.front import Result
+from torchgp.language.front import Member, Result
 from torchgp.problems.classification import Classification
 from torchgp.problems.exactness import convinces
 from torchgp.problems.problem import Problem
@@ -107,6 +107,8 @@ class Search:
         with self._working():
             front, pick = finish(state, self._env) if polished else (state.front, state.pick)
         reason = self.stop_reason or "interrupted"
+        if reason == "loss" and not self._is_good_enough(front[pick]):
+            pick = next((i for i, each in enumerate(front) if self._is_good_enough(each)), pick)
         return Result(front, pick, state.generation, state.evaluations, self.seed, reason, polished)
 
     @contextmanager
@@ -172,16 +174,28 @@ class Search:
         limit = settings.extend_to if extends else settings.generations
         return limit is not None and state.generation >= limit
 
+    def _reaches(self, loss: float) -> bool:
+        limit, share, scorer = (
+            self.settings.stop_loss,
+            self.settings.stop_relative_loss,
+            self.scorer,
+        )
+        if limit is not None and loss <= limit:
+            return True
+        return share is not None and loss - scorer.lowest <= share * scorer.baseline
+
+    def _is_good_enough(self, member: Member) -> bool:
+        accurate = (member.accuracy or 0) >= (self.settings.stop_accuracy or 2)
+        return accurate or self._reaches(member.loss)
+
     def _reason_to_stop(self, state: State) -> str | None:
-        loss, relative = self.settings.stop_loss, self.settings.stop_relative_loss
-        if loss is not None and state.best_loss <= loss:
+        if self._reaches(state.best_loss):
             return "loss"
-        if relative is not None and state.least_loss <= relative * self.scorer.baseline:
-            return "loss"
-        if (wanted := self.settings.stop_accuracy) is not None:
+        if self.settings.stop_accuracy is not None:
             leader, data = state.archive.leader, state.samples.reference.data
-            (member,) = self.scorer.members(leader, state.archive.loss.min()[None], data)
-            if (member.accuracy or 0) >= wanted:
+            if self._is_good_enough(
+                *self.scorer.members(leader, state.archive.loss.min()[None], data)
+            ):
                 return "loss"
         if self._out_of_generations(state):
             return "generations"

@@ -87,7 +87,7 @@ class FitnessScorer(Scorer):
     def observations(self, data: Data) -> int:
         return max(self.fitness.cases, len(self._inputs), LEAST_OBSERVATIONS)
 
-    def demand(self, programs: Population, part: int, data: Data) -> Demand | None:
+    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand | None:
         objective, shape = self.objective(programs, data), self.fitness.shape
         if not isinstance(objective, OfOutputs) or self.anatomy.is_template:
             return None
@@ -96,7 +96,7 @@ class FitnessScorer(Scorer):
         by_row = shape and shape[-1] == len(self._inputs)
         if (step := self._newton_step(outputs) if by_row else self._gradient_step(outputs)) is None:
             return None
-        target = (outputs + step.nan_to_num(0.0, 0.0, 0.0))[:, part - self.anatomy.subroutines]
+        target = (outputs + step.nan_to_num(0.0, 0.0, 0.0))[every, part - self.anatomy.subroutines]
         return Demand(programs, target[:, data.target.long()].double())
 
     def _newton_step(self, outputs: Tensor) -> Tensor:

@@ -147,7 +147,7 @@ class GroupScorer(TargetScorer):
         values = self._values(programs, self._fitted(programs, data)[0], data)
         return row_losses(values, data.changed(y=data.target[:, 0]))
 
-    def demand(self, programs: Population, part: int, data: Data) -> Demand:
+    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
         """Each program is guided by one group, and they take turns."""
         constants, sheets = self._fitted(programs, data)[0], self.sheets(data)
         every = torch.arange(len(programs), device=programs.device)

@@ -101,9 +101,9 @@ class RowScorer(Scorer):
         solved = solve_linear(self.objective(programs, data, weights))
         return programs.with_constants(write_back(programs, weights, solved))
 
-    def demand(self, programs: Population, part: int, data: Data) -> Demand:
+    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
         # The derivative by a part is the Jacobian's column for a zero that is added to it.
-        root = programs.root_of(part)
+        root = programs.root_of(part[:, None])
         own = subtree(programs, root)
         probed = splice(programs, root, apply(ADD, own, self.grammar.constant(0 * root)))
         pull, weights = programs.constants.new_zeros(2, len(programs), len(data))

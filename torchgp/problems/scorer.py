@@ -75,8 +75,8 @@ class Scorer(ABC):
         """(programs, cases): the weighted loss on each row, or on each of a fitness's cases."""
 
     @abstractmethod
-    def demand(self, programs: Population, part: int, data: Data) -> Demand | None:
-        """None where the problem cannot tell."""
+    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand | None:
+        """For one `part` (programs,) of each. None where the problem cannot tell."""
 
     def loss(self, programs: Population, data: Data) -> Tensor:
         objective = self.objective(programs, data)

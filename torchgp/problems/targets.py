@@ -60,7 +60,7 @@ class TargetScorer(RowScorer):
         ones, centres = super().constants(), [column.centre for column in self.columns]
         return ones if self.anatomy.is_template else ones[: self.anatomy.subroutines] + centres
 
-    def demand(self, programs: Population, part: int, data: Data) -> Demand:
+    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
         if not self.anatomy.is_plain:
             return super().demand(programs, part, data)
         target = data.target.expand(len(programs), -1)

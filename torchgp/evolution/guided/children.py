@@ -5,9 +5,12 @@ from dataclasses import replace
 import torch
 
 from torchgp.engine.editing import splice, subtree, trimmed
+from torchgp.engine.population import Population
+from torchgp.engine.shapes import table
 from torchgp.evolution.brood import Brood, candidates
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
+from torchgp.evolution.guided.assembly import assembled
 from torchgp.evolution.guided.stocking import stock
 from torchgp.evolution.selection import tournament
 from torchgp.evolution.state import State
@@ -23,7 +26,7 @@ LIBRARIES = ((0.3, False), (0.3, True), (1.0, False), (0.1, True), (0.15, False)
 
 
 def guided_children(state: State, env: Environment, chance: Chance) -> list[Brood]:
-    """Generations take turns at the cores, and so at an individual's parts."""
+    """Generations take turns at the cores, and sites at the parts that a core guides."""
     settings, samples, grammar = env.settings, state.samples, env.grammar
     if not samples.cores:
         return []
@@ -34,10 +37,12 @@ def guided_children(state: State, env: Environment, chance: Chance) -> list[Broo
         candidates(state, env), tournament_size=settings.tournament_size * GUIDED_PRESSURE
     )
     parents = trimmed(state.population[tournament(among, homes, chance)])
-    if (demand := env.scorer.demand(parents, core.part, samples.few)) is None:
+    turns = (torch.arange(len(homes), device=env.device) + turn) % len(core.parts)
+    part = table(core.parts, env.device, torch.long)[turns]
+    if (demand := env.scorer.demand(parents, part, samples.few)) is None:
         return []
-    parents, roots = demand.programs, parents.root_of(core.part)
-    chosen = parents if grammar.anatomy.is_plain else subtree(parents, roots)
+    parents, roots = demand.programs, parents.root_of(part[:, None])
+    chosen = present = parents if grammar.anatomy.is_plain else subtree(parents, roots)
     noisy = state.unexplained > env.noisy
     guide = stock(core, share, inventive, noisy, chosen, samples.few, env, chance)
 
@@ -45,22 +50,30 @@ def guided_children(state: State, env: Environment, chance: Chance) -> list[Broo
     afresh = young | chance.happens(
         AFRESH_SHARE if factor is None else REDUCED_AFRESH_SHARE, len(homes)
     )
-    for part in grammar.anatomy.parts[: grammar.anatomy.subroutines]:  # no subtree can run a call
-        afresh |= (chosen.codes == grammar.vocabulary.code(part.call)).any(1)
+    for own in grammar.anatomy.parts[: grammar.anatomy.subroutines]:  # no subtree can run a call
+        afresh |= (chosen.codes == grammar.vocabulary.code(own.call)).any(1)
     base = grammar.constant(torch.ones_like(homes)) if factor is None else factor[0 * homes]
     if settings.reuse:
         guessing = ~young & chance.happens(GUESSED_SHARE, len(homes))
         base = guide.guessed_factors(base, chosen).where(guessing, base)
     chosen = base.where(afresh, chosen)
-    broods, split = [], round(PRODUCT_SHARE * len(homes))
-    for some, products in ((slice(0, split), True), (slice(split, None), False)):
+    proposals, sites, split = [], [], round(PRODUCT_SHARE * len(homes))
+    for some, products in ((slice(0, split), True), (slice(split, len(homes)), False)):
         env.check()
         if len(homes[some]):
             weights = None if demand.weights is None else demand.weights[some]
-            children, parent = guide.children(
-                chosen[some], afresh[some], demand.target[some], weights, products
-            )
-            if not grammar.anatomy.is_plain:
-                children = splice(parents[some][parent], roots[some][parent], children)
-            broods.append(Brood(children, homes[some][parent]))
+            asked = chosen[some], afresh[some], demand.target[some], weights
+            children, site = guide.children(*asked, products)
+            proposals.append(children)
+            sites.append(some.start + site)
+    children, site = Population.stack(proposals), torch.cat(sites)
+    if grammar.anatomy.is_plain:
+        return [Brood(children, homes[site])]
+    broods = [Brood(splice(parents[site], roots[site], children), homes[site])]
+    if len(core.parts) > 1:
+        rivals = Population.stack([present, children])
+        site = torch.cat([torch.arange(len(homes), device=env.device), site])
+        team = assembled(rivals, site, part, demand, samples.few, env)
+        everywhere = torch.arange(env.islands, device=env.device)
+        broods.append(Brood(team[0 * everywhere], everywhere))
     return broods

@@ -35,7 +35,7 @@ class Core:
     arguments: Population  # what the entries are made of: variables, or small expressions
     odds: Tensor  # (arguments,)
     factor: Population | None = None  # what the target is thought to be a multiple of
-    part: int = 0  # of the individual, which it guides
+    parts: tuple[int, ...] = (0,)  # of the individual, which it guides
 
 
 def cores(
@@ -46,18 +46,20 @@ def cores(
     env: Environment,
     chance: Chance,
 ) -> list[Core]:
-    """A core for each part that the data can guide, and one for each reduction that is known."""
+    """A core for each set of columns that some parts use, and one for each known reduction."""
     grammar, sorts = env.grammar, env.grammar.sorts
     if not (env.guided_sites and grammar.has("add", "mul") and len(relevance)):
         return []
     order = (relevance / chance.uniform(len(relevance))).argsort(descending=True, stable=True)
-    found, by_columns = [], dict[tuple[int, ...], Core]()
+    by_columns: dict[tuple[int, ...], list[int]] = {}
     for place, (part, root) in enumerate(zip(grammar.anatomy.parts, sorts.roots, strict=True)):
         columns = order[sorts.depths[root, FIRST_VARIABLE + order] == 1]
         if part.on_columns and part.call.gives == REAL and len(columns):
-            if (key := tuple(columns.tolist())) not in by_columns:
-                by_columns[key] = _of_columns(columns, relevance, data, env)
-            found.append(replace(by_columns[key], part=place))
+            by_columns.setdefault(tuple(columns.tolist()), []).append(place)
+    found = [
+        replace(_of_columns(order.new_tensor(key), relevance, data, env), parts=tuple(parts))
+        for key, parts in by_columns.items()
+    ]
     if found and grammar.anatomy.is_plain:
         combined = sorted(next(iter(by_columns))[:COMBINED_VARIABLES])
         by_units = reduce_by_units(combined, grammar, chance)
