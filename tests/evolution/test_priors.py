@@ -119,6 +119,7 @@ def test_units_give_the_law_through_heavy_noise():
         ({"template": "x*t"}, "no function or constant"),
         ({"template": "f(x) + f(x, t)"}, "takes 1 argument"),
         ({"nesting": {"sine": {"sin": 0}}}, 'did you mean "sin"'),
+        ({"mutations": "hoists"}, 'did you mean "hoist"'),
         ({"constants": {"x": 1}}, "name of a column"),
         ({"operators": "add if"}, '"if" needs the type "boolean"'),
         ({"operators": "add lt"}, "nothing takes"),

@@ -10,9 +10,11 @@ from torchgp.engine.devices import backend_for, resolve_device
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.engine.trees import Trees
+from torchgp.errors import SettingsError, unknown
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.priors import build_grammar, guesses
 from torchgp.evolution.selection import selection_of
+from torchgp.evolution.variation import MUTATIONS
 from torchgp.fitting.objective import Effort
 from torchgp.fitting.optimisers import resolve_optimiser
 from torchgp.problems.problem import Problem
@@ -47,6 +49,9 @@ class Environment:
         self.iterations = settings.refine_iterations * refines
         self.scorer.refines = self.iterations > 0
         self.selection = selection_of(settings)
+        for name in settings.mutations:
+            if not callable(name) and name not in MUTATIONS:
+                raise SettingsError(f"mutations: {unknown('mutation', name, MUTATIONS)}")
 
         sizes = DEVICE_DEFAULTS[self.device.type] | {k: v for k, v in settings if v is not None}
         population = self.population_size = sizes["population_size"]

@@ -20,6 +20,7 @@ FINALISTS = 3  # formulas that get the full polish
 FINALIST_NATS = 60.0  # and they are within this of the best
 SMALL = 7  # the prunings of formulas up to this size fill the front's smallest sizes
 SHORT = 16  # formulas up to this size are rounded and rewritten, whether finalists or not
+STILL_EXACT = 5.0  # times the loss of an exact fit, which polishing it may not pass
 FAR_BEHIND = 2.0  # times the loss of a formula that is no larger
 SCREENING_ROWS = 1 << 16  # of a larger table, which tell what is worth scoring on all
 POLISH_ROWS = 1 << 20  # the pick's constants are fitted to all rows, up to this many
@@ -53,6 +54,7 @@ def finish(state: State, env: Environment) -> tuple[tuple[Member, ...], int]:
     if exact := env.scorer.exact(state.champion, reference.data):
         even = Judgement(lambda _: 1.0, exact.loss, exact.data.loss.degree)
         judge = replace(polisher, data=exact.data, judgement=even, caution=even.factor)
+        judge = replace(judge, ceiling=STILL_EXACT * exact.loss)
         pick = judge.shortened(judge.fitted(exact.program, 0)[0]).formula
         others = Population.stack([programs, small]).expressions()
         others = [polisher.tidy(each) for each in others if each.size < pick.size + 4]

@@ -50,6 +50,7 @@ class Polisher:
     constant_nats: float  # of a constant that is not round
     tidier: Tidier
     caution: Callable[[Population], Tensor | float]  # the factor for blowing up near the data
+    ceiling: float = math.inf  # the highest loss that is allowed
 
     def tidy(
         self, formula: Expression, rewrites: int = 0, spell_numbers: bool = False
@@ -104,7 +105,7 @@ class Polisher:
         factor, floor, _ = self.judgement
         level = (loss * factor(programs)).clamp(min=floor) * self.caution(programs)
         nats = self.description(programs, level, self.data)
-        nats = nats.where(env.grammar.within_limits(programs), torch.inf)
+        nats = nats.where(env.grammar.within_limits(programs) & (loss <= self.ceiling), torch.inf)
         spelling = programs.constants[programs.codes == FIXED].tolist()
         extra = torch.zeros_like(programs.constants)
         extra[programs.codes == FIXED] = extra.new_tensor(

@@ -156,9 +156,8 @@ class Search:
         scorer, reference = self.scorer, state.samples.reference
         if state.stall % PATIENCE or not scorer.may_be_exact(state.least_loss):
             return state, False
-        best, outputs = state.champion, len(self.problem.outputs)
-        hasty = state.stall == 0 and self.settings.polish
-        if hasty and not convinces(float(scorer.grammar.nats(best)), state.unexplained, outputs):
+        best, hasty = state.champion, state.stall == 0 and self.settings.polish
+        if hasty and not convinces(best, scorer, state.unexplained):
             return state, False
         exact = scorer.exact(best, reference.data)
         if exact is None or not reference.misses_rows(self._env):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import FIRST_VARIABLE
+from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE
 from torchgp.engine.data import Data
 from torchgp.engine.population import Population
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
@@ -14,7 +14,7 @@ from torchgp.fitting.objective import Effort
 from torchgp.problems.column import Column
 from torchgp.problems.rounding import Rounding
 from torchgp.problems.rows import RowScorer
-from torchgp.problems.scorer import Exact
+from torchgp.problems.scorer import Exact, Scorer
 
 ROWS_PER_CONSTANT = 3
 #: A squared error within this factor of the target's rounding, or below this share of its
@@ -22,6 +22,7 @@ ROWS_PER_CONSTANT = 3
 NEAR_ROUNDING, NEAR_ZERO = 1e4, 1e-9
 POLISH = Effort(20, damping=1e-9, tolerance=1e-3)
 FREE_NATS, NATS_PER_DIGIT = 25.0, 6.0  # approximations take about twice as many
+DIGITS_PER_CONSTANT = 1.7  # that any smooth curve of one variable may yield to
 WORST_ROW = 8.0  # tolerances
 
 
@@ -30,10 +31,14 @@ def may_be_exact(loss: float, scorer: RowScorer) -> bool:
     return loss <= near or scorer.unexplained(loss) <= NEAR_ZERO
 
 
-def convinces(nats: float, unexplained: float, outputs: int) -> bool:
-    """Whether formulas are too short to fit as closely as they do by approximation."""
+def convinces(program: Population, scorer: Scorer, unexplained: float) -> bool:
+    """Whether a program is too short to fit as closely as it does by approximation."""
     digits = -0.5 * math.log10(max(unexplained, 1e-30))
-    return nats <= FREE_NATS * outputs + NATS_PER_DIGIT * digits
+    outputs, constants = len(scorer.anatomy.outputs), int((program.codes == CONSTANT).sum())
+    is_curve = outputs == len(program.codes[program.is_variable].unique()) == 1
+    if is_curve and digits < DIGITS_PER_CONSTANT * constants:
+        return False
+    return float(scorer.grammar.nats(program)) <= FREE_NATS * outputs + NATS_PER_DIGIT * digits
 
 
 def exact_fit(

@@ -64,8 +64,6 @@ def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
 
 _SERIALISED = PlainSerializer(_plain, when_used="json")
 
-MUTATIONS = ("point", "subtree", "hoist", "insert", "delete", "constant", "round", "loosen")
-
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
@@ -81,5 +79,5 @@ OptimiserChoice: Any = _name_or_function("optimiser", "lm", "adam", "lbfgs", "no
 SelectionChoice: Any = _name_or_function(
     "selection", "pareto", "tournament", "truncation", "lexicase", "nsga2"
 )
-MutationChoice: Any = _name_or_function("mutation", *MUTATIONS, "blend")
-Mutations: Any = Annotated[tuple[MutationChoice, ...], BeforeValidator(_names)]
+#: A search checks the names, so that a new mutation needs no entry here.
+Mutations = Annotated[tuple[Annotated[str | Function, _SERIALISED], ...], BeforeValidator(_names)]

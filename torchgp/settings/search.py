@@ -13,6 +13,7 @@ DEFAULT_OPERATORS = (
     *("add", "sub", "mul", "div", "pow", "neg", "abs", "square", "cube", "sqrt", "exp", "log"),
     *("sin", "cos", "asin", "acos", "atan", "tanh"),
 )
+DEFAULT_MUTATIONS = ("point", "subtree", "hoist", "insert", "delete", "constant", "round", "loosen")
 #: A search that is given neither `max_time` nor `generations` ends by these at the latest.
 FALLBACK_SECONDS = 60.0
 FALLBACK_STALL = 150
@@ -169,7 +170,7 @@ class Settings(BaseModel):
         None, description="The share of all children that mutate. Without it, all but the crossed."
     )
     mutations: kinds.Mutations = Field(
-        kinds.MUTATIONS, min_length=1, description="The random mutations."
+        DEFAULT_MUTATIONS, min_length=1, description="The random mutations; there is also blend."
     )
     adaptive: bool = Field(
         False, description="Mutate more, and hold smaller tournaments, while the loss is high."
