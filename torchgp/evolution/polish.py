@@ -30,6 +30,7 @@ REWRITES = 6
 ITERATIONS = 8
 SCREENING_ROWS = 384  # prunings are compared on these, and the best few on all
 SCREENED = 3
+FAITHFUL = 1.001  # times a loss, which a rewritten formula may have: groups are fitted anew
 UNKNOWN_ERROR = 1e-3  # of a constant, as a share of it, where the fitness tells nothing of that
 #: A tidy formula stands for its original unless its description is this much longer.
 TIDINESS_NATS = 3.0
@@ -70,7 +71,7 @@ class Polisher:
             spell_numbers=True,
         )
         new, old = self.env.loss(self.programs([plain, formula]), self.data).tolist()
-        faithful = new <= max(old * (1 + 1e-6), self.judgement.floor)
+        faithful = new <= max(old * FAITHFUL, self.judgement.floor)
         return plain if faithful and plain.size <= formula.size + PRESENTATION_NODES else formula
 
     def programs(self, formulas: Sequence[Expression], loose: bool = False) -> Population:
