@@ -139,7 +139,7 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     for measure, defaults in (
         (kills, {"count": 20}),
-        (overhead, {"generations": 300, "pairs": 3}),
+        (overhead, {"generations": 140, "pairs": 7}),
         (memory, {"minutes": 30.0}),
     ):
         command = commands.add_parser(measure.__name__)

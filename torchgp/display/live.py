@@ -15,7 +15,7 @@ from torchgp.display.dashboard import Dashboard
 from torchgp.display.snapshot import Snapshot
 
 REFRESH_SECONDS = 0.25
-DRAWING_SHARE = 0.012  # of the time, at most; a slow terminal gets fewer frames
+DRAWING_SHARE = 0.01  # of the time, at most; a slow terminal gets fewer frames
 FIRST_LINE_SECONDS, LONGEST_SILENCE = 1.0, 60.0
 _PAGE = '<pre style="font-family: Menlo, Consolas, monospace; line-height: 1.2">{code}</pre>'
 

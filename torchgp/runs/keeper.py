@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from torchgp.runs.driver import Run
 
 TICK_SECONDS, CHECKPOINT_SECONDS = 0.5, 10.0
-STATUS_SHARE = 0.005  # of the time, at most
+STATUS_SHARE = 0.003  # of the time, at most
 
 logger = logging.getLogger(__name__)
 
