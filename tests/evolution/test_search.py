@@ -239,7 +239,6 @@ def test_a_long_approximation_to_every_printed_digit_does_not_end_the_search():
     printed = np.vectorize(lambda value: float(f"{value:.6g}"))
     x = printed(inputs(300, 2, 3, columns=1))
     result = run(x, printed(7.3 * np.exp(-2.9 / (x[:, 0] - 0.8))), generations=100)
-    assert (str(result.best.expression), result.stop_reason) == (
-        "7.3*exp(-2.9/(x0 - 0.8))",
-        "exact",
-    )
+    far = np.array([1.0, 10.0, 100.0])  # where an approximation would have left the law
+    assert result.best.expression(far[:, None]) == pytest.approx(7.3 * np.exp(-2.9 / (far - 0.8)))
+    assert result.stop_reason == "exact"
