@@ -7,6 +7,7 @@ there, so the rest of the search treats it as any other.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import count
 
 import torch
@@ -82,7 +83,7 @@ class GroupScorer(TargetScorer):
         return data.target.T[:1]
 
     def divide(self, data: Data) -> list[Sheet]:
-        plain = data.changed(y=data.target[:, 0])
+        plain = _without_groups(data)
         return [Sheet(rows.to(data.device), plain[rows]) for rows in _rows_by_group(data)]
 
     def spread(self, data: Data, count: int, rng: Generator) -> Rows:
@@ -145,25 +146,22 @@ class GroupScorer(TargetScorer):
 
     def errors(self, programs: Population, data: Data) -> Tensor:
         values = self._values(programs, self._fitted(programs, data)[0], data)
-        return row_losses(values, data.changed(y=data.target[:, 0]))
+        return row_losses(values, _without_groups(data))
 
     def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
         """Each program is guided by one group, and they take turns."""
         constants, sheets = self._fitted(programs, data)[0], self.sheets(data)
         every = torch.arange(len(programs), device=programs.device)
         programs = programs.with_constants(constants[every % len(sheets), every])
-        found = self._pooled.demand(programs, part, data.changed(y=data.target[:, 0]))
+        found = self._pooled.demand(programs, part, _without_groups(data))
         own = torch.zeros_like(found.target)
         for group, (rows, _) in enumerate(sheets):
             own[group :: len(sheets), rows] = 1
         return found._replace(weights=own if found.weights is None else own * found.weights)
 
-    @property
+    @cached_property
     def _pooled(self) -> TargetScorer:
-        if "pooled" not in vars(self):
-            table = self.table.changed(y=self.table.target[:, 0])
-            vars(self)["pooled"] = TargetScorer(table, self.grammar, self.backend, None)
-        return vars(self)["pooled"]
+        return TargetScorer(_without_groups(self.table), self.grammar, self.backend, None)
 
     def parameters(self, programs: Population, data: Data) -> Tensor:
         return super().parameters(programs, data) * len(self.sheets(data))
@@ -215,7 +213,11 @@ class GroupScorer(TargetScorer):
         return self.anatomy.inlined(Expression(tuple(nodes), variables))
 
     def loss_of(self, predictions: Tensor, data: Data) -> float:
-        return float(row_losses(predictions, data.changed(y=data.target[:, 0])).mean())
+        return float(row_losses(predictions, _without_groups(data)).mean())
+
+
+def _without_groups(data: Data) -> Data:
+    return data.changed(y=data.target[:, 0])
 
 
 def _rows_by_group(data: Data) -> tuple[Tensor, ...]:

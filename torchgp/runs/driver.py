@@ -87,11 +87,10 @@ class Run:
         self.history: list[history.Entry] = list(resume.history) if resume else []
         self.resumed, self._earlier_seconds = resume is not None, resume.elapsed if resume else 0.0
         self._ended: float | None = None
+        self._fingerprint = fingerprint(problem)
         if resume is None:
             self.search = Search(problem, settings, ranks)
-            self._fingerprint = fingerprint(problem)
         else:
-            self._fingerprint = fingerprint(problem)
             require_same(self._fingerprint, resume.fingerprint)
             self.search = self._resumed_search(resume, more, ranks)
         self._defaults = resume.defaults if resume else DEVICE_DEFAULTS[self.search.device.type]
@@ -232,14 +231,7 @@ class Run:
 def _common_seed(seed: int, problem: Problem, settings: Settings, ranks: Ranks) -> int:
     """Rank 0's seed, once it is plain that all ranks have one table and one set of settings."""
     shared = settings.model_dump(mode="json", exclude={"seed", *WHERE_TO_RUN})
-    summary = repr(
-        (
-            shared,
-            problem.variables,
-            len(problem),
-            f"{float(getattr(problem, 'y', problem.X).double().square().sum()):.9e}",
-        )
-    )
+    summary = repr((shared, fingerprint(problem)))
     seeds, digests = ranks.gather(torch.tensor([seed, zlib.crc32(summary.encode())])).T.tolist()
     if len(set(digests)) > 1:
         raise SettingsError("the ranks have different tables or settings; give all the same")
