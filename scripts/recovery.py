@@ -15,16 +15,25 @@ ACCURATE_R2 = 0.999
 FAILED = {"exact": False, "r2": -math.inf, "seconds": math.nan, "generations": None}
 
 
-def solve(problem: Problem, tool: Tool, noise: float, seed: int, units: bool = False) -> Record:
+def solve(
+    problem: Problem,
+    tool: Tool,
+    noise: float,
+    seed: int,
+    units: bool = False,
+    proportional: bool = False,
+) -> Record:
     if units:
         names = (*(f"x{i}" for i in range(len(problem.variables))), "y")
         given = dict(zip(names, problem.units, strict=True))
         tool = replace(tool, overrides={"units": given} | tool.overrides)
-    rows = problem.sample(seed, noise)
+    rows = problem.sample(seed, noise, proportional)
     fit, seconds = tool.fit(rows.X_train, rows.y_train, seed)
     X_refit = rows.X_train if noise else None
+    is_exact = judge.is_exact_by_row if problem.suite in suites.JUDGED_BY_ROW else judge.is_exact
     record = {
-        "exact": judge.is_exact(fit.formula, problem.truth, rows.X_test, X_refit),
+        "exact": is_exact(fit.formula, problem.truth, rows.X_test, X_refit),
+        "false_wave": judge.has_wave(fit.formula) and not judge.has_wave(problem.truth),
         "r2": judge.r_squared(rows.y_test, fit.predict(rows.X_test)),
         "seconds": seconds,
         "generations": fit.generations,
@@ -55,10 +64,12 @@ def summary(title: str, records: list[Record]) -> str:
     solved = [record["seconds"] for record in records if record["exact"]]
     accurate = sum(record["r2"] > ACCURATE_R2 for record in records)
     errors = sum("error" in record for record in records)
+    waves = sum(record.get("false_wave", False) for record in records)
     return (
         f"{title:<9} exact {len(solved)}/{total} ({len(solved) / total:.1%})"
         f"  R² > {ACCURATE_R2} {accurate}/{total} ({accurate / total:.1%})"
         + (f"  median time when solved {statistics.median(solved):.3f} s" if solved else "")
+        + f"  waves that the truth lacks {waves}"
         + (f"  errors {errors}" if errors else "")
     )
 
@@ -69,7 +80,8 @@ def chosen_problems(args: argparse.Namespace) -> list[Problem]:
     if args.misses_of:
         latest = {record["name"]: record for record in results.read(args.misses_of)}
         names &= {name for name, record in latest.items() if not record["exact"]}
-    return [problem for problem in problems if problem.name in names][:: args.every]
+    chosen = [problem for problem in problems if problem.name in names][args.first :: args.every]
+    return [replace(problem, rows=args.rows or problem.rows) for problem in chosen]
 
 
 def main() -> None:
@@ -78,18 +90,21 @@ def main() -> None:
     add("--suite", choices=suites.SUITES, nargs="+", action="extend", help="feynman strogatz")
     add("--tool", choices=TOOLS, default="torchgp")
     add("--noise", type=float, default=0, help="a share of the target's RMS")
+    add("--proportional", action="store_true", help="the noise is a share of each value instead")
+    add("--rows", type=options.positive, help="the training rows to draw")
     add("--units", action="store_true", help="give torchgp the units of the Feynman problems")
     add("--every", type=options.positive, default=1, metavar="N", help="every Nth problem")
+    add("--first", type=int, default=0, metavar="N", help="skip this many problems")
     add("--misses-of", type=options.file, metavar="FILE.jsonl", help="what that run missed")
     args = parser.parse_args()
-    args.suite = args.suite or suites.NEED_DATA
+    args.suite = args.suite or ["feynman", "strogatz"]
     if args.data is None and set(args.suite) & set(suites.NEED_DATA):
-        parser.error("the feynman and strogatz suites need --data")
+        parser.error(f"the suites {', '.join(suites.NEED_DATA)} need --data")
 
     tool = Tool(args.tool, args.seconds, dict(args.set))
     run = {"tool": tool.name, "budget": tool.seconds, "settings": tool.overrides}
-    run |= {"noise": args.noise, "seed": args.seed, "units": args.units}
-    work = partial(solve, tool=tool, noise=args.noise, seed=args.seed, units=args.units)
+    rows = {name: getattr(args, name) for name in ("noise", "proportional", "seed", "units")}
+    run, work = run | rows, partial(solve, tool=tool, **rows)
     records = []
     for problem, outcome in options.run_fits(work, chosen_problems(args), tool, args.jobs):
         record = {"suite": problem.suite, "name": problem.name} | FAILED | outcome | run

@@ -16,15 +16,15 @@ FAILED = {"r2": -math.inf, "size": None}
 Sets = dict[str, list[Record]]
 
 
-def solve(task: tuple[str, int], folder: Path, tool: Tool, seed: int) -> Record:
+def solve(task: tuple[str, int], folder: Path, tool: Tool, seed: int, most: int | None) -> Record:
     name, split = task
     variables, X, y = datasets.read_table(folder / f"{name}.csv")
     # The rows depend on the split's number alone, so that any two runs can be compared.
     rows = datasets.shuffled_split(X, y, datasets.generator(name, split))
-    fit, seconds = tool.fit(rows.X_train, rows.y_train, seed + split)
+    fit, seconds = tool.fit(rows.X_train[:most], rows.y_train[:most], seed + split)
     return {
         "r2": judge.r_squared(rows.y_test, fit.predict(rows.X_test)),
-        "train_r2": judge.r_squared(rows.y_train, fit.predict(rows.X_train)),
+        "train_r2": judge.r_squared(rows.y_train[:most], fit.predict(rows.X_train[:most])),
         "size": formulas.size(fit.formula),
         "seconds": seconds,
         "generations": fit.generations,
@@ -106,6 +106,7 @@ def main() -> None:
     add = parser.add_argument
     add("--tool", choices=TOOLS, default="torchgp")
     add("--splits", type=options.positive, default=5)
+    add("--rows", type=options.positive, help="train on this many rows at most")
     add("--against", type=options.file, metavar="OTHER.jsonl", help="compare with that run")
     add("--results", type=options.file, metavar="FILE.jsonl", help="read this run; fit nothing")
     args = parser.parse_args()
@@ -122,7 +123,7 @@ def main() -> None:
         ]
         tool = Tool(args.tool, args.seconds, dict(args.set), standardise=True)
         run = {"tool": tool.name, "budget": tool.seconds, "settings": tool.overrides}
-        work = partial(solve, folder=folder, tool=tool, seed=args.seed)
+        work = partial(solve, folder=folder, tool=tool, seed=args.seed, most=args.rows)
         records = []
         for (name, split), outcome in options.run_fits(work, tasks, tool, args.jobs):
             records.append(

@@ -8,6 +8,7 @@ from bench import formulas
 
 MIN_R2 = 0.5
 TOLERANCE = 1e-9
+ROW_TOLERANCE, AGREEING_SHARE = 1e-7, 0.95
 MAX_MOVE = 0.2
 REFIT_ROWS = 500
 ANCHOR = 1e-6  # keeps redundant constants from drifting, and is too weak to bias the fit
@@ -24,7 +25,7 @@ def is_exact(
     found: sympy.Expr, truth: sympy.Expr, X_test: np.ndarray, X_refit: np.ndarray | None = None
 ) -> bool:
     """Whether `found` is `truth`. Give `X_refit` if the training rows were noisy."""
-    if formulas.size(found) > 2 * formulas.size(truth) + 10:
+    if _is_too_long(found, truth):
         return False
     y = formulas.evaluate(truth, X_test)
     if r_squared(y, formulas.evaluate(found, X_test)) <= MIN_R2:
@@ -34,8 +35,34 @@ def is_exact(
     if X_refit is None:
         return False
     X_refit = X_refit[:REFIT_ROWS]
-    refitted = _refit(found, X_refit, formulas.evaluate(truth, X_refit))
+    clean = formulas.evaluate(truth, X_refit)
+    refitted = _refit(found, X_refit, clean, clean.std(), free_offset=True)
     return refitted is not None and _matches(refitted, X_test, y)
+
+
+def is_exact_by_row(
+    found: sympy.Expr, truth: sympy.Expr, X_test: np.ndarray, X_refit: np.ndarray | None = None
+) -> bool:
+    """As `is_exact`, for a target over decades: nearly every row must agree, however small."""
+    if _is_too_long(found, truth):
+        return False
+    if X_refit is not None:
+        clean = formulas.evaluate(truth, X_refit)
+        scaled = sympy.Mul(sympy.Float(1), found, evaluate=False)
+        X_refit, clean = X_refit[clean != 0], clean[clean != 0]
+        if (found := _refit(scaled, X_refit, clean, np.abs(clean), free_offset=False)) is None:
+            return False
+    y = formulas.evaluate(truth, X_test)
+    agrees = np.abs(formulas.evaluate(found, X_test) - y) <= ROW_TOLERANCE * np.abs(y)
+    return bool(agrees.mean() >= AGREEING_SHARE)
+
+
+def has_wave(formula: sympy.Expr) -> bool:
+    return formula.has(sympy.sin, sympy.cos)
+
+
+def _is_too_long(found: sympy.Expr, truth: sympy.Expr) -> bool:
+    return formulas.size(found) > 2 * formulas.size(truth) + 10
 
 
 def _matches(found: sympy.Expr, X: np.ndarray, y: np.ndarray) -> bool:
@@ -55,20 +82,23 @@ def _differs_by_constant(values: np.ndarray, y: np.ndarray) -> bool:
     return bool(by_term <= TOLERANCE or by_factor <= TOLERANCE)
 
 
-def _refit(found: sympy.Expr, X: np.ndarray, y: np.ndarray) -> sympy.Expr | None:
-    """`found` with its constants fitted to y, or None if any but the offset has to move far."""
+def _refit(
+    found: sympy.Expr, X: np.ndarray, y: np.ndarray, scale: np.ndarray | float, free_offset: bool
+) -> sympy.Expr | None:
+    """`found` with its constants fitted to y, in errors over `scale`; None if one moves far."""
     constants: dict[sympy.Symbol, float] = {}
     template = _lift_constants(found, constants)
     if not constants:
         return None
     function = formulas.compiled(template, list(constants))
     start = np.array(list(constants.values()))
-    is_offset = np.array([symbol in sympy.Add.make_args(template) for symbol in constants])
+    offsets = sympy.Add.make_args(template) if free_offset else ()
+    is_offset = np.array([symbol in offsets for symbol in constants])
     # The unknowns are relative moves, so that constants of any magnitude are conditioned alike.
     unit = np.where(is_offset, y.std(), np.abs(start))
 
     def residuals(moves: np.ndarray) -> np.ndarray:
-        return np.append((function(X, *(start + moves * unit)) - y) / y.std(), ANCHOR * moves)
+        return np.append((function(X, *(start + moves * unit)) - y) / scale, ANCHOR * moves)
 
     try:
         with np.errstate(all="ignore"):

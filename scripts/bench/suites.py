@@ -1,5 +1,6 @@
 """The problems whose true formula is known."""
 
+import json
 import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,23 +11,32 @@ import sympy
 
 from bench import datasets, formulas
 
-SUITES = ("feynman", "strogatz", "tuning", "further", "held-out", "wide")
-NEED_DATA = ("feynman", "strogatz")
+#: Their targets may span many decades, so each test row is judged on its own.
+JUDGED_BY_ROW = ("fastsrb", "livermore2")
+NEED_DATA = ("feynman", "strogatz", *JUDGED_BY_ROW)
+SUITES = (*NEED_DATA, "tuning", "further", "held-out", "wide")
 LAWS = Path(__file__).parent.parent / "laws"
 WIDE_COLUMNS = 500
 WIDE_ROWS = 2_000
+LEAST_TEST_ROWS = 1_000
 BASE_UNITS = {"m": "m", "s": "s", "kg": "kg", "T": "K", "V": "V"}  # by their column in units.csv
 
 
 class Range(NamedTuple):
     low: float
     high: float
-    spacing: str = "linear"  # or "log"
+    spacing: str = "linear"  # or "log", or "integer"
+    signed: bool = False  # whether half of the values are negated
 
     def draw(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         if self.spacing == "log":
-            return np.exp(rng.uniform(np.log(self.low), np.log(self.high), rows))
-        return rng.uniform(self.low, self.high, rows)
+            sizes = np.exp(rng.uniform(np.log(abs(self.low)), np.log(abs(self.high)), rows))
+            values = np.sign(self.low) * sizes
+        elif self.spacing == "integer":
+            values = rng.integers(int(self.low), int(self.high), rows, endpoint=True).astype(float)
+        else:
+            values = rng.uniform(self.low, self.high, rows)
+        return values * rng.choice([-1, 1], rows) if self.signed else values
 
 
 @dataclass(frozen=True)
@@ -46,27 +56,60 @@ class Problem:
     def truth(self) -> sympy.Expr:
         return formulas.parse(self.formula, self.variables)
 
-    def sample(self, seed: int, noise: float) -> datasets.Split:
-        """Training and test rows. `noise` is a share of the target's RMS, on training rows only."""
+    def sample(self, seed: int, noise: float, proportional: bool = False) -> datasets.Split:
+        """Training and test rows. `noise` is on the training rows only.
+
+        It is a share of the target's RMS or, if `proportional`, of each value.
+        """
         rng = datasets.generator(self.name, seed)
         if self.table:
             _, X, y = datasets.read_table(self.table)
             split = datasets.shuffled_split(X, y, rng)
         else:
-            X = np.column_stack([span.draw(2 * self.rows, rng) for span in self.ranges])
-            y = formulas.evaluate(self.truth, X)
-            split = datasets.Split(X[: self.rows], y[: self.rows], X[self.rows :], y[self.rows :])
+            split = self._drawn(rng)
         y = split.y_train
-        return replace(split, y_train=y + rng.normal(0, noise * np.sqrt(np.mean(y**2)), len(y)))
+        size = np.abs(y) if proportional else np.sqrt(np.mean(y**2))
+        return replace(split, y_train=y + rng.normal(0, noise * size, len(y)))
+
+    def _drawn(self, rng: np.random.Generator) -> datasets.Split:
+        """Rows on which the law has no value are drawn again."""
+        count = self.rows + max(self.rows, LEAST_TEST_ROWS)
+        X, y = np.empty((0, len(self.ranges))), np.empty(0)
+        while len(y) < count:
+            more = np.column_stack([span.draw(count, rng) for span in self.ranges])
+            values = formulas.evaluate(self.truth, more)
+            defined = np.isfinite(values)
+            X, y = np.vstack([X, more[defined]])[:count], np.append(y, values[defined])[:count]
+        return datasets.Split(X[: self.rows], y[: self.rows], X[self.rows :], y[self.rows :])
 
 
 def load(suite: str, data: Path | None = None) -> list[Problem]:
     if suite in NEED_DATA:
         if data is None:
             raise ValueError(f"the {suite} suite needs the data folder")
+        if suite in JUDGED_BY_ROW:
+            return _published(data / "suites" / f"{suite}.json")
         return (_feynman if suite == "feynman" else _strogatz)(data / suite)
     laws = _laws(suite)
     return [_widen(law) for law in laws] if suite == "wide" else laws
+
+
+def _published(file: Path) -> list[Problem]:
+    spacings = {"uniform": "linear", "loguniform": "log", "integer": "integer"}
+    return [
+        Problem(
+            file.stem,
+            law["name"],
+            law["formula"],
+            tuple(each["name"] for each in law["variables"]),
+            tuple(
+                Range(each["low"], each["high"], spacings[each["dist"]], "sign" in each)
+                for each in law["variables"]
+            ),
+            rows=law["rows"],
+        )
+        for law in json.loads(file.read_text(encoding="utf-8"))
+    ]
 
 
 def _feynman(folder: Path) -> list[Problem]:
