@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torchgp.display import front_table as front_table
+    from torchgp.display import noise_lines as noise_lines
+    from torchgp.display import summary_table as summary_table
     from torchgp.display import watching as watching
     from torchgp.engine.population import Population as Population
     from torchgp.errors import DataError as DataError
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from torchgp.language.expression import Expression as Expression
     from torchgp.language.front import Member as Member
     from torchgp.language.front import Result as Result
+    from torchgp.language.noise import Noise as Noise
     from torchgp.language.operators import Operator as Operator
     from torchgp.problems.classification import Classification as Classification
     from torchgp.problems.custom import CustomProblem as CustomProblem
@@ -74,7 +77,7 @@ if TYPE_CHECKING:
     from torchgp.tuning.tuned import Tuned as Tuned
 
 _EXPORTS = {
-    "display": "front_table watching",
+    "display": "front_table noise_lines summary_table watching",
     "engine.population": "Population",
     "errors": "DataError DeviceError FormulaError ModelFileError RankLostError "
     "RunError SettingsError TorchGPError unknown",
@@ -93,6 +96,7 @@ _EXPORTS = {
     "io.tables": "TrainingTable read_grouped_inputs read_inputs read_training_table",
     "language.expression": "Expression",
     "language.front": "Member Result",
+    "language.noise": "Noise",
     "language.operators": "Operator",
     "problems.classification": "Classification",
     "problems.custom": "CustomProblem",

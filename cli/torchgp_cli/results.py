@@ -15,9 +15,10 @@ from torchgp import (
     Operator,
     SettingsError,
     counted,
-    front_table,
+    noise_lines,
     printable,
     strict_json,
+    summary_table,
 )
 from torchgp_cli.terminal import console, table
 
@@ -28,9 +29,11 @@ MOST_LEVELS = 100  # of a tree; a search makes none deeper
 _SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2")
 
 
-def print_front(model: Model, *, errors: bool = False) -> None:
+def print_front(model: Model, *, errors: bool = False, whole: bool = False) -> None:
     screen, result = console(), model.result
-    screen.print(front_table(result.front, result.best, screen))
+    screen.print(shown := summary_table(result, screen, whole=whole))
+    if not whole and shown.row_count < summary_table(result, screen, whole=True).row_count:
+        screen.print(f"`show --all` lists all {len(result.front)} sizes.", style="dim")
     screen.print()
     _print_pick(model, screen, errors)
     screen.print(
@@ -62,6 +65,9 @@ def print_json(model: Model, **extra: Any) -> None:
         "constants": formula.constants,
         "standard_errors": model.standard_errors(),
         "front": [_summary(member) for member in result.front],
+        "ties": [_summary(member) for member in result.ties],
+        "guesses": [_summary(member) for member in result.guesses],
+        **noise_summary(model),
         "variables": model.variables,
         "target": model.target,
         "task": model.task,
@@ -77,6 +83,13 @@ def print_json(model: Model, **extra: Any) -> None:
     if model.group is not None:
         summary |= {"group": model.group, "group_constants": model.group_constants()}
     print(json.dumps(strict_json(summary | extra), allow_nan=False))
+
+
+def noise_summary(model: Model) -> dict[str, Any]:
+    """For JSON. A team has a list of noises, and rows count from 1 as they do in the text."""
+    found = [{"kind": each.kind, "text": str(each), **vars(each)} for each in model.noise_]
+    noise = found if len(found) > 1 else found[0] if found else None
+    return {"noise": noise, "outliers": [row + 1 for row in model.outliers_]}
 
 
 def _summary(member: Member) -> dict[str, Any]:
@@ -96,6 +109,7 @@ def _print_pick(model: Model, screen: Console, errors: bool) -> None:
         screen.print(printable(line), style=PICKED, soft_wrap=True)
     notes = [f"with {_signature(op)} = {op.body}" for op in formula.operators if op.body]
     notes += [_meaning(model)] if model.classes else []
+    notes += noise_lines(model.result, model.outputs)
     if best.reduced_chi2 is not None:
         notes.append(f"Reduced chi-squared: {best.reduced_chi2:.4g}")
     if not model.result.polished:

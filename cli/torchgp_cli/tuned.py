@@ -2,7 +2,8 @@
 
 import json
 
-from torchgp import Tuned, counted, printable, strict_json
+from torchgp import Tuned, counted, noise_lines, printable, strict_json
+from torchgp_cli.results import noise_summary
 from torchgp_cli.terminal import complain, console, table
 
 MOST_CORRELATED = 9  # constants; the matrix of more is in the JSON only
@@ -17,7 +18,7 @@ def print_json(fit: Tuned) -> None:
     model = fit.model
     summary = {name: getattr(fit, name) for name in _FIELDS}
     summary |= {"seed": model.seed_, "variables": model.variables, "target": model.target}
-    print(json.dumps(strict_json(summary), allow_nan=False))
+    print(json.dumps(strict_json(summary | noise_summary(model)), allow_nan=False))
 
 
 def print_fit(fit: Tuned) -> None:
@@ -33,12 +34,14 @@ def print_fit(fit: Tuned) -> None:
         screen.print(table(screen, ["correlation", *names[:-1]], rows), "")
     screen.print(printable(f"{target} = {fit.formula}"), style="bold green", soft_wrap=True)
     scores = [f"rss {fit.rss:.10g}", f"R2 {fit.r2:z.6g}"]
-    if (loss := fit.model.settings["loss"]) != "squared":
+    if (loss := fit.model.settings["loss"]) not in ("squared", "auto"):
         scores.append(f"{loss} loss {fit.loss:.6g}")
     if fit.reduced_chi2 is not None:
         scores.append(f"reduced chi-squared {fit.reduced_chi2:.4g}")
     scores += [counted(fit.rows, "row"), counted(fit.starts, "start"), fit.model.stop_reason_]
     screen.print(", ".join(scores), soft_wrap=True)
+    for line in noise_lines(fit.model.result, fit.model.outputs):
+        screen.print(printable(line), soft_wrap=True)
     if any(fit.standard_errors.values()):
         screen.print("The errors are conditional on this formula being right.", style="dim")
 

@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,7 +121,7 @@ def tune_table(
         complain("note", f'all rows are fitted as one group, whatever their "{formula.group}"')
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the result says so too
-        return torchgp.tune(
+        fit = torchgp.tune(
             formula,
             table.X,
             table.y,
@@ -132,3 +133,5 @@ def tune_table(
             **known,
             **options,
         )
+    result = replace(fit.model.result, outliers=table.numbered(fit.model.outliers_))
+    return replace(fit, model=replace(fit.model, result=result))

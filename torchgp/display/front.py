@@ -1,5 +1,6 @@
 """The front as a table."""
 
+import math
 from collections.abc import Sequence
 
 from rich import box
@@ -9,18 +10,63 @@ from rich.text import Text
 
 from torchgp.display.snapshot import Row
 from torchgp.export.plain import printable
-from torchgp.language.front import Member
+from torchgp.language.front import Member, Result
 
 NARROW = 60  # columns; below this, the lesser scores give their room to the formula
 PICKED = "bold green"
+#: A smaller formula is notable if each node that it adds lowers the loss by this factor.
+NODE_WORTH, MOST_NOTABLE = 1.05, 5
+EXACTLY = 1e9  # times the pick's loss, at which the pick is exact and a ratio says nothing
 
 
 def front_table(
     front: Sequence[Member], pick: Member | None, screen: Console, *, wrap: bool = True
 ) -> Table:
-    rows = [Row.of(member, member is pick) for member in front]
+    """Every formula of a front, with its scores."""
+    return _table([Row.of(member, member is pick) for member in front], {}, screen, wrap)
+
+
+def summary_table(result: Result, screen: Console, *, whole: bool = False) -> Table:
+    """The pick, its ties, the guesses, and the notable smaller formulas or the `whole` front."""
+    best, ties = result.best, {each.expression for each in result.ties}
+    shown = {m.expression: m for m in (*(result.front if whole else notable(result)), *result.ties)}
+    notes = [(m, "pick" if m is best else "tie" * (m.expression in ties)) for m in shown.values()]
+    notes += [(member, "guess") for member in result.guesses]
+    notes.sort(key=lambda each: (each[0].size, each[0].loss))
+    worse = ["" if m is best else _compared(m.loss, best.loss) for m, _ in notes]
+    columns = {"vs pick": worse} if any(worse) and screen.width >= NARROW else {}
+    if result.ties or result.guesses:
+        columns[""] = [note for _, note in notes]
+    return _table([Row.of(member, member is best) for member, _ in notes], columns, screen, True)
+
+
+def notable(result: Result) -> list[Member]:
+    """The pick, and the few smaller formulas that gain most for the nodes that they add."""
+    members = list(result.front[: result.pick + 1])
+
+    def gain(place: int) -> float:
+        before, own = members[place - 1], members[place]
+        return before.loss / max(own.loss, 1e-300) / NODE_WORTH ** (own.size - before.size)
+
+    while len(members) > 2:
+        least = min(range(1, len(members) - 1), key=gain)
+        if gain(least) > 1 and len(members) <= MOST_NOTABLE + 1:
+            break
+        del members[least]
+    return members
+
+
+def _compared(loss: float, picked: float) -> str:
+    """A loss beside the pick's."""
+    if not 0 < picked < math.inf or not loss < EXACTLY * picked:
+        return ""
+    ratio = loss / picked
+    return f"{ratio - 1:+z.{1 if abs(ratio - 1) < 0.1 else 0}%}" if ratio < 2 else f"{ratio:.3g}x"
+
+
+def _table(rows: Sequence[Row], more: dict[str, list[str]], screen: Console, wrap: bool) -> Table:
     wide, options = screen.width >= NARROW, screen.options
-    columns = score_columns(rows, options)
+    columns = score_columns(rows, options) | more
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, wide))
     for heading in columns:
         table.add_column(heading, justify="right", no_wrap=True, overflow="crop")

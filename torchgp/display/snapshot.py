@@ -28,7 +28,7 @@ class Row(_Plain):
     @classmethod
     def of(cls, member: Member, picked: bool, formula: str | None = None) -> Self:
         return cls(
-            formula=formula or member.expression.format(DIGITS),
+            formula=formula or member.expression.format(max(DIGITS, member.least_digits)),
             size=member.size,
             loss=member.loss,
             r2=member.r2,

@@ -22,6 +22,7 @@ FIRST_VARIABLE = 128
 
 CODE = {name: FIRST_OPERATOR + index for index, name in enumerate(PRIMITIVES)}
 ADD, SUB, MUL, DIV, POW = (CODE[name] for name in ("add", "sub", "mul", "div", "pow"))
+WAVES = (CODE["sin"], CODE["cos"])
 
 
 @dataclass(frozen=True)

@@ -68,9 +68,39 @@ class Data:
         names = ("X", "y", "weights", "dtype", "device", "loss")
         return Data(**{name: getattr(self, name) for name in names} | changes)
 
+    def first(self, count: int) -> "Data":
+        """The first `count` rows, which are kept for the next call."""
+        if count < len(self) and count not in self._heads:
+            self._heads[count] = self[:count]
+        return self._heads.get(count, self)
+
+    @cached_property
+    def _heads(self) -> dict[int, "Data"]:
+        return {}
+
     def thinned(self, most: int) -> "Data":
         """At most `most` rows, evenly spaced."""
         return self if len(self) <= most else self[:: -(len(self) // -most)]
+
+    def sampled(self, most: int) -> "Data":
+        """One row at random from each of `most` stretches: even steps could fall in with a grid."""
+        if len(self) <= most:
+            return self
+        edges = np.arange(most + 1) * len(self) // most
+        rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+        return self[torch.from_numpy(rows).to(self.X.device)]
+
+    @property
+    def as_squares(self) -> "Data":
+        """With a weighted squared error, which stands for the loss where the fit is close."""
+        return self if self.loss.quadratic else self._squares
+
+    @cached_property
+    def _squares(self) -> "Data":
+        y = self.target.double()
+        weights = self.loss.near(y, y)[1]
+        weights = weights if self.weights is None else weights * self.weights
+        return self.changed(weights=weights, loss=SQUARED)
 
     def pieces(self) -> Iterator["Data"]:
         """The rows in order, few enough at a time for an array of one value each to be small."""

@@ -66,6 +66,12 @@ class Grammar:
     def keeps_whole(self) -> bool:
         return whole_constants in self.rules
 
+    @cached_property
+    def rules_on_constants(self) -> tuple[Rule, ...]:
+        """Those that refinement can break: a user's own."""
+        built_in = (whole_constants, self.dimensions)
+        return tuple(rule for rule in self.rules if not any(rule is each for each in built_in))
+
     @property
     def dimensions(self) -> Dimensions | None:
         return next((rule for rule in self.rules if isinstance(rule, Dimensions)), None)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from torchgp.errors import SettingsError, unknown
 from torchgp.estimators.parameters import NAMES, Parameters, settings_of
+from torchgp.export.plain import printable
 from torchgp.io.model import Fitted, Model
 from torchgp.language.arrays import without_torch
 
@@ -114,12 +115,14 @@ def _watched(run: "Run", callbacks: list[Callable[..., Any]]) -> Model:
     """Executes `run` under the dashboard, and leaves its front on the screen."""
     from rich.console import Console
 
-    from torchgp.display import front_table, watching
+    from torchgp.display import noise_lines, summary_table, watching
 
     screen = Console(stderr=True)
     with watching(screen) as show:
         model = run.execute(*callbacks, show)
-    screen.print(front_table(model.front_, model.result.best, screen))
+    screen.print(summary_table(model.result, screen))
+    for line in noise_lines(model.result, model.outputs):
+        screen.print(printable(line, screen.encoding), markup=False, soft_wrap=True)
     return model
 
 

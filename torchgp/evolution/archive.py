@@ -9,7 +9,7 @@ from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import select
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.ranking import undominated
+from torchgp.model_selection.pareto import undominated
 
 CAPACITY_PER_NODE = 6  # more than the sizes and lengths of description that there are
 

@@ -12,8 +12,8 @@ from torchgp.engine.shapes import select
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.ranking import shortfall, undominated
 from torchgp.evolution.state import Refinement, State
+from torchgp.model_selection.pareto import shortfall, undominated
 from torchgp.problems.scorer import Refined
 
 FIRST_SHARE = 4  # one iteration in this many is spent on the few rows

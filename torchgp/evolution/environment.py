@@ -1,5 +1,6 @@
 """What stays the same throughout a search."""
 
+from copy import copy
 from functools import cached_property
 
 import torch
@@ -17,8 +18,9 @@ from torchgp.evolution.selection import selection_of
 from torchgp.evolution.variation import MUTATIONS
 from torchgp.fitting.objective import Effort
 from torchgp.fitting.optimisers import resolve_optimiser
+from torchgp.model_selection.description import NOISY
 from torchgp.problems.problem import Problem
-from torchgp.problems.scorer import Refined
+from torchgp.problems.scorer import Refined, Scorer
 from torchgp.settings.search import DEVICE_DEFAULTS, Settings
 
 SMALLEST_ISLAND = 16
@@ -28,8 +30,7 @@ QUEUED_DEVICES = ("cuda",)
 
 
 class Environment:
-    #: Where more than this share of the variance stays unexplained, the data counts as noisy.
-    noisy = 3e-3
+    noisy = NOISY
 
     def __init__(self, problem: Problem, settings: Settings, seed: int, rank: int = 0) -> None:
         self.problem, self.settings, self.seed, self.rank = problem, settings, seed, rank
@@ -76,6 +77,12 @@ class Environment:
         """(programs,): the island of each place in the population."""
         count = self.population_size
         return torch.arange(count, device=self.device) * self.islands // count
+
+    def under(self, scorer: Scorer) -> "Environment":
+        """The same with a state's `scorer`, which may have learnt the noise since the start."""
+        env = copy(self)
+        env.scorer, env.homes = scorer, self.homes
+        return env
 
     def chance(self, *key: int) -> Chance:
         return Chance(self.device, self.seed, self.rank, *key)

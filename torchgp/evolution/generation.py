@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchgp.engine.data import Data
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import fixed_room, fixed_shapes
@@ -19,17 +21,23 @@ from torchgp.evolution.islands import Islands, merits
 from torchgp.evolution.ranking import survivors
 from torchgp.evolution.samples import Origin, Reference, resample
 from torchgp.evolution.state import Refinement, State
+from torchgp.model_selection.noise import with_learnt_noise
+from torchgp.problems.scorer import Scorer
+from torchgp.problems.targets import TargetScorer
 
 HASH_SLOTS = 1 << 17
 RESAMPLE_AT, RESAMPLE_EVERY = (2, 5), 10  # generations
 #: A large table is read whole, to find rows that the sample misses, at this many rows a generation.
 AUDIT_ROWS = 100_000
 RESAMPLING, AUDITING, AFTER_AUDIT = 1, 2, 3  # a generation's further streams of random numbers
+NOISE_WITNESSES = (0, 2, 5, 10)  # places in the archive, by description length
 STILL_GAINING = 0.98  # a loss that refinement takes below this share of itself may fall further
 
 
 def start(env: Environment) -> State:
     reference, simplest = Reference.first(env), env.scorer.simplest()
+    env = env.under(_with_noise(env.scorer, simplest, np.zeros(1), reference.data))
+    simplest = env.scorer.simplest()
     samples = resample(reference, Origin(simplest, 1.0, (0, RESAMPLING)), env)
     population, loss = founders(samples, env, env.chance(0))
     # Where a constant is not allowed, it holds the archive's place until something is.
@@ -56,7 +64,8 @@ def start(env: Environment) -> State:
 def step(state: State, env: Environment) -> State:
     """The next generation, which follows from `state` and the seed alone."""
     chance = env.chance(state.generation + 1)
-    state = _refreshed(state, env)
+    state = _refreshed(state, env.under(state.scorer))
+    env = env.under(state.scorer)
     with fixed_shapes(env.room):
         return _restart_stalled(_evolved(state, env, chance), env, chance)
 
@@ -106,23 +115,48 @@ def survive(
 def audit(state: State, leader: Population, env: Environment) -> State:
     """The state on new reference rows, among which are those that `leader` gets most wrong."""
     chance = env.chance(state.generation, AUDITING)
+    env = env.under(_relearnt(state, env.table))
     reference = state.samples.reference.audited(leader, env, chance)
-    archive = replace(state.archive, loss=env.loss(state.archive.programs, reference.data))
-    samples = replace(state.samples, reference=reference)
-    record = float(state.description(archive.programs, archive.loss).min())
-    return _resampled(
-        replace(state, archive=archive, samples=samples, record=record), env, AFTER_AUDIT
-    )
+    state = replace(state, samples=replace(state.samples, reference=reference))
+    return _resampled(_rescored(state, env), env, AFTER_AUDIT)
 
 
 def _refreshed(state: State, env: Environment) -> State:
-    """With new samples where they are due."""
-    generation, rows = state.generation, len(env.table)
+    """With the noise learnt again, and new samples, where they are due."""
+    generation, rows, reference = state.generation, len(env.table), state.samples.reference
     audit_every = RESAMPLE_EVERY * max(-(rows // -(AUDIT_ROWS * RESAMPLE_EVERY)), 3)
-    if generation and generation % audit_every == 0 and state.samples.reference.misses_rows(env):
+    if generation and generation % audit_every == 0 and reference.misses_rows(env):
         return audit(state, state.archive.leader, env)
-    due = generation in RESAMPLE_AT or (generation > 0 and generation % RESAMPLE_EVERY == 0)
-    return _resampled(state, env, RESAMPLING) if due else state
+    if not (generation in RESAMPLE_AT or (generation > 0 and generation % RESAMPLE_EVERY == 0)):
+        return state
+    # Once an audit has seen every row, only another knows better which errors are gross.
+    if state.stall < RESAMPLE_EVERY and reference.rows.weights is None:
+        scorer = _relearnt(state, reference.data)
+        if scorer.is_weighted or state.scorer.is_weighted:
+            state = _rescored(state, env := env.under(scorer))
+    return _resampled(state, env, RESAMPLING)
+
+
+def _relearnt(state: State, rows: Data) -> Scorer:
+    """The scorer under the noise that the archive's best formulas show."""
+    programs, loss = state.archive.programs, state.archive.loss
+    order = state.description(programs, loss).argsort(stable=True)[: int(loss.isfinite().sum())]
+    # A formula that bends to a gross error hides it, so simpler ones are asked too.
+    best = programs[order[[place for place in NOISE_WITNESSES if place < len(order)]]]
+    return _with_noise(state.scorer, best, state.prices.formula_nats(best).numpy(force=True), rows)
+
+
+def _with_noise(scorer: Scorer, programs: Population, nats: np.ndarray, rows: Data) -> Scorer:
+    learns = isinstance(scorer, TargetScorer) and scorer.learns_noise and len(programs)
+    return with_learnt_noise(scorer, programs, nats, rows) if learns else scorer
+
+
+def _rescored(state: State, env: Environment) -> State:
+    """With the archive scored by the environment's scorer, on the state's reference rows."""
+    loss = env.loss(state.archive.programs, state.samples.reference.data)
+    archive = replace(state.archive, loss=loss.where(state.archive.loss.isfinite(), torch.inf))
+    state = replace(state, archive=archive, scorer=env.scorer)
+    return replace(state, record=float(state.description(archive.programs, archive.loss).min()))
 
 
 def _resampled(state: State, env: Environment, stream: int) -> State:

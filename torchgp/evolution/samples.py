@@ -1,6 +1,5 @@
 """Few rows first: the nested samples on which children are refined, ranked and confirmed."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +14,11 @@ from torchgp.engine.population import Population
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.cores import COMBINED_VARIABLES, Core, cores
+from torchgp.model_selection.description import caution
+from torchgp.model_selection.vicinity import NEAR_POINTS, Vicinity
 from torchgp.problems.relevance import Relevance
+from torchgp.problems.rows import RowScorer
 from torchgp.problems.sampling import Rows, draw
-from torchgp.problems.vicinity import Vicinity
 
 REFERENCE_ROWS = 1 << 14  # the archive is scored on all rows, up to this many
 RANKING_FACTOR = 4  # children are ranked on this many times the rows that first refine them
@@ -28,9 +29,6 @@ RANKING_POINTS = 128  # of the vicinity
 #: variance, stays above QUIET; up to MOST_DOUBLINGS, and once every RAMP generations at most.
 QUIET, NOISE_STEP, MOST_DOUBLINGS, RAMP = 2e-5, 30.0, 3, 4
 SINGLE_ABOVE = 1e-5  # of that share, float32 is precise enough
-#: A formula that blows up near the data counts as this many nats longer and, on noisy data, as
-#: this much less accurate.
-WILD_NATS, WILD_LOSS = 4.0, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +45,8 @@ class Reference:
         rng = env.chance(-1).generator
         rows = env.scorer.spread(env.table, REFERENCE_ROWS, rng)
         data = rows.of(env.table)
-        return cls(rows, data, env.scorer.vicinity(data, rng), rows.index[:0])
+        vicinity = Vicinity.of(env.scorer, data, rng) if isinstance(env.scorer, RowScorer) else None
+        return cls(rows, data, vicinity, rows.index[:0])
 
     def misses_rows(self, env: Environment) -> bool:
         """Whether the table has other rows, which an audit could bring in."""
@@ -79,19 +78,10 @@ class Reference:
         self, programs: Population, unexplained: float, env: Environment, thorough: bool
     ) -> Tensor:
         """(programs,): the factor on each loss for how the formula behaves between the rows."""
-        vicinity = self.vicinity if thorough else self._ranking_vicinity
-        if vicinity is None or not env.settings.polish:
+        if self.vicinity is None or not env.settings.polish:
             return programs.constants.new_ones(len(programs))
-        rows, (wild, erratic) = env.scorer.observations(self.data), vicinity.faults(programs)
-        erratic &= len(env.grammar.sorts.types) == 1  # logic is meant to jump
-        noisiness = min(unexplained / env.noisy, 1) ** 2
-        factor = (1 + WILD_LOSS * noisiness) * math.exp(2 * WILD_NATS / rows)
-        saturated = env.scorer.parameters(programs, self.data) >= max(rows, 2)
-        return (1 + (factor - 1) * wild.double()).masked_fill(erratic | saturated, torch.inf)
-
-    @cached_property
-    def _ranking_vicinity(self) -> Vicinity | None:
-        return self.vicinity and self.vicinity.first(RANKING_POINTS)
+        points = NEAR_POINTS if thorough else RANKING_POINTS
+        return caution(programs, self.vicinity, unexplained, points)
 
 
 def _misses(leader: Population, data: Data, env: Environment) -> Tensor:

@@ -17,9 +17,10 @@ from torchgp.evolution.migration import MIGRATE_EVERY, Peers, agree, migrate
 from torchgp.evolution.snapshot import Arrays, restore, snapshot
 from torchgp.evolution.state import State
 from torchgp.language.front import Member, Result
+from torchgp.model_selection.exactness import convinces, exact_fit, may_be_exact
+from torchgp.model_selection.pick import certainly_exact
 from torchgp.problems.classification import Classification
-from torchgp.problems.exactness import convinces
-from torchgp.problems.problem import Problem
+from torchgp.problems.problem import Problem, TableProblem
 from torchgp.settings.search import FALLBACK_SECONDS, FALLBACK_STALL, Settings
 
 #: An exact fit that may be a mere approximation stands after this many generations with no better.
@@ -52,6 +53,7 @@ class Search:
         with threads(1):
             self._env = Environment(problem, self.settings, self.seed, peers.rank if peers else 0)
         self.scorer = self._env.scorer
+        self.last_scorer = self.scorer  # of the last `result`, with the noise that it found
         if self.settings.stop_accuracy is not None and not isinstance(problem, Classification):
             raise SettingsError("stop_accuracy: only a classification has an accuracy")
         self.device, self.backend = self._env.device, self._env.backend.name
@@ -103,13 +105,19 @@ class Search:
 
         Unless `polished`, they are the state's own, which calls no fitness function again.
         """
-        state = self.state
-        with self._working():
-            front, pick = finish(state, self._env) if polished else (state.front, state.pick)
-        reason = self.stop_reason or "interrupted"
-        if reason == "loss" and not self._is_good_enough(front[pick]):
-            pick = next((i for i, each in enumerate(front) if self._is_good_enough(each)), pick)
-        return Result(front, pick, state.generation, state.evaluations, self.seed, reason, polished)
+        state, reason = self.state, self.stop_reason or "interrupted"
+        found, self.last_scorer = {"front": state.front, "pick": state.pick}, state.scorer
+        if polished:
+            with self._working():
+                found, self.last_scorer = finish(state, self._env)
+        if "outliers" in found and isinstance(self.problem, TableProblem):
+            found["outliers"] = self.problem.numbered(found["outliers"])
+        front = found["front"]
+        if reason == "loss" and not self._is_good_enough(front[found["pick"]]):
+            good = (place for place, each in enumerate(front) if self._is_good_enough(each))
+            found |= {"pick": next(good, found["pick"]), "ties": ()}
+        counts = {"generations": state.generation, "evaluations": state.evaluations}
+        return Result(**found, **counts, seed=self.seed, stop_reason=reason, polished=polished)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -139,7 +147,7 @@ class Search:
             else:
                 due = state.generation % MIGRATE_EVERY == 0 or reason is not None
             if due:
-                state = migrate(state, self._env, self._peers)
+                state = migrate(state, self._env.under(state.scorer), self._peers)
         except RankLostError:
             reason = "rank_lost"
         return state, reason
@@ -153,18 +161,18 @@ class Search:
 
     def _verified(self, state: State) -> tuple[State, bool]:
         """Whether to stop at an exact fit. Rows that a near miss gets wrong join the reference."""
-        scorer, reference = self.scorer, state.samples.reference
-        if state.stall % PATIENCE or not scorer.may_be_exact(state.least_loss):
+        scorer, reference = state.scorer, state.samples.reference
+        if state.stall % PATIENCE or not may_be_exact(state.least_loss, scorer):
             return state, False
         best, hasty = state.champion, state.stall == 0 and self.settings.polish
         if hasty and not convinces(best, scorer, state.unexplained):
             return state, False
-        exact = scorer.exact(best, reference.data)
+        exact = certainly_exact(best, scorer, reference.data)
         if exact is None or not reference.misses_rows(self._env):
             return state, exact is not None
         audited = audit(state, exact.program, self._env)
-        if scorer.exact(exact.program, audited.samples.reference.data):
-            return state, True
+        if exact_fit(exact.program, audited.scorer, audited.samples.reference.data):
+            return (audited if audited.scorer.is_weighted else state), True
         return audited, False
 
     def _out_of_generations(self, state: State) -> bool:
@@ -185,16 +193,16 @@ class Search:
 
     def _is_good_enough(self, member: Member) -> bool:
         accurate = (member.accuracy or 0) >= (self.settings.stop_accuracy or 2)
-        return accurate or self._reaches(member.loss)
+        # Limits on the loss are in terms that a user can know beforehand: not by the noise.
+        plain = (1 - member.r2) * self.scorer.baseline
+        return accurate or self._reaches(plain if self.scorer.learns_noise else member.loss)
 
     def _reason_to_stop(self, state: State) -> str | None:
-        if self._reaches(state.best_loss):
-            return "loss"
-        if self.settings.stop_accuracy is not None:
+        settings = self.settings
+        if (settings.stop_loss, settings.stop_relative_loss, settings.stop_accuracy) != (None,) * 3:
             leader, data = state.archive.leader, state.samples.reference.data
-            if self._is_good_enough(
-                *self.scorer.members(leader, state.archive.loss.min()[None], data)
-            ):
+            (best,) = state.scorer.members(leader, state.archive.loss.min()[None], data)
+            if self._is_good_enough(best):
                 return "loss"
         if self._out_of_generations(state):
             return "generations"

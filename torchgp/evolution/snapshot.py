@@ -18,6 +18,8 @@ from torchgp.evolution.islands import Islands
 from torchgp.evolution.samples import Origin, Reference, resample
 from torchgp.evolution.state import Refinement, State
 from torchgp.problems.sampling import Rows
+from torchgp.problems.targets import TargetScorer
+from torchgp.problems.weighting import Weighting
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -32,6 +34,9 @@ def snapshot(state: State, env: Environment) -> dict[str, NDArray[Any]]:
         "archive": state.archive.programs,
         "leader": origin.leader,
     }
+    if isinstance(state.scorer, TargetScorer) and state.scorer.anchor is not None:
+        groups["anchor"] = state.scorer.anchor
+        values["weightings"] = [each.numbers() for each in state.scorer.weightings]
     for name, programs in groups.items():
         values |= {f"{name}_codes": programs.codes, f"{name}_constants": programs.constants}
     values |= {f"island_{each.name}": getattr(state.islands, each.name) for each in fields(Islands)}
@@ -61,7 +66,7 @@ def restore(arrays: Arrays, env: Environment) -> State:
         raise RunError(f"the checkpoint is damaged, or not of this search: {error}") from None
     if arrays["computed_on"] == f"{env.device.type} {env.backend.name}":
         return state
-    return replace(state, loss=env.loss(state.population, state.samples.many))
+    return replace(state, loss=state.scorer.loss(state.population, state.samples.many))
 
 
 def _read(arrays: Arrays, env: Environment) -> State:
@@ -78,12 +83,17 @@ def _read(arrays: Arrays, env: Environment) -> State:
             raise ValueError(f"its {name} is malformed")
         return found
 
+    vicinity = Reference.first(env).vicinity
+    if "weightings" in arrays and isinstance(env.scorer, TargetScorer):
+        weightings = [Weighting.of_numbers(each) for each in arrays["weightings"].tolist()]
+        if len(weightings) != len(env.scorer.columns):
+            raise ValueError("its noise is of other targets")
+        env = env.under(env.scorer.under(weightings, programs("anchor")))
     index, weights = (
         tensor("reference_rows", torch.long),
         tensor("reference_weights", torch.float64),
     )
     rows = Rows(index, weights if len(weights) else None)
-    vicinity = Reference.first(env).vicinity
     reference = Reference(
         rows, rows.of(env.table), vicinity, tensor("reference_pinned", torch.long)
     )

@@ -11,9 +11,10 @@ from torchgp.engine.population import Population
 from torchgp.engine.threads import threads
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.islands import Islands
-from torchgp.evolution.ranking import undominated
 from torchgp.evolution.samples import Samples
 from torchgp.language.front import Member
+from torchgp.model_selection.description import Description
+from torchgp.model_selection.pareto import undominated
 from torchgp.problems.scorer import Scorer
 from torchgp.rewriting.hashing import shapes
 
@@ -61,11 +62,13 @@ class State:
 
     def description(self, programs: Population, loss: Tensor) -> Tensor:
         """(programs,): the nats of each program and of its `loss` on the reference rows."""
-        scorer, data = self.scorer, self.samples.reference.data
-        level = loss.clamp(min=scorer.least_loss)
-        return scorer.description(
-            programs, level, data, scorer.constant_nats(scorer.baseline, data)
-        )
+        return self.prices.estimate(programs, loss)
+
+    @cached_property
+    def prices(self) -> Description:
+        """Those of the quick estimate, which do not change as the loss falls."""
+        scorer = self.scorer
+        return Description(scorer, self.samples.reference.data, scorer.baseline, scorer.least_loss)
 
     @property
     def champion(self) -> Population:

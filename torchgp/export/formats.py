@@ -6,6 +6,7 @@ from torchgp.errors import SettingsError, unknown
 from torchgp.export.c import C
 from torchgp.export.front import front_csv, front_json
 from torchgp.export.latex import latex_formula, latex_table
+from torchgp.export.plain import counted
 from torchgp.export.printer import checked_digits
 from torchgp.export.python import Jax, NumPy, SymPy
 from torchgp.export.subject import Subject
@@ -32,4 +33,15 @@ def export_model(model: Subject, to: str, digits: int | None = None) -> str:
     """
     if to not in FORMATS:
         raise SettingsError(unknown("format", to, FORMATS))
-    return FORMATS[to](model, checked_digits(digits))
+    return FORMATS[to](model, faithful_digits(model, digits))
+
+
+def faithful_digits(model: Subject, digits: int | None) -> int | None:
+    """`digits`, unless rounding the picked formula to so few would spoil its fit."""
+    digits, least = checked_digits(digits), model.result.best.least_digits
+    if digits is not None and digits < least:
+        raise SettingsError(
+            f"rounding to {counted(digits, 'digit')} spoils this formula's fit; "
+            f"it needs {least} or more"
+        )
+    return digits

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchgp.errors import DataError, SettingsError, unknown
-from torchgp.language.losses import LOSSES, Loss
+from torchgp.language.losses import AUTO, LOSSES, SQUARED, Loss
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 
@@ -24,6 +24,8 @@ def resolve_loss(
     some = y[:: max(len(y) // _INSPECTED, 1)].flatten().double()
     if callable(loss):
         return _of_function(loss, some)
+    if loss == AUTO:
+        return SQUARED
     if loss not in LOSSES:
         raise SettingsError(unknown("loss", str(loss), LOSSES))
     record = LOSSES[loss]

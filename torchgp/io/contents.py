@@ -44,8 +44,13 @@ def faults(contents: Contents) -> Iterator[str]:
         yield f"it has {len(outputs)} output(s) for {len(classes)} class(es)"
     if contents.group is not None and (contents.task != "regression" or len(outputs) > 1):
         yield "it has groups, but is no regression of one target"
-    for place, member in enumerate(contents.result.front):
-        yield from (f"front.{place}: {fault}" for fault in _member_faults(member, contents))
+    if len(contents.result.noise) not in (0, len(outputs)):
+        yield f"it has the noise of {len(contents.result.noise)} of {len(outputs)} target(s)"
+    if any(each.logarithmic and not each.floor for each in contents.result.noise):
+        yield "its log-normal noise has no floor"
+    for name in ("front", "ties", "guesses"):
+        for place, member in enumerate(getattr(contents.result, name)):
+            yield from (f"{name}.{place}: {fault}" for fault in _member_faults(member, contents))
 
 
 def _member_faults(member: Member, contents: Contents) -> Iterator[str]:

@@ -16,6 +16,7 @@ from torchgp.language import bands
 from torchgp.language.arrays import without_torch
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member, group_name
+from torchgp.language.noise import Noise
 from torchgp.language.operators import Operator
 
 if TYPE_CHECKING:
@@ -53,13 +54,26 @@ class Fitted:
     def stop_reason_(self) -> str:
         return self._model().result.stop_reason
 
+    @property
+    def noise_(self) -> tuple[Noise, ...]:
+        """The noise that was found, for each target; none under a named loss or sigmas."""
+        return self._model().result.noise
+
+    @property
+    def outliers_(self) -> tuple[int, ...]:
+        """The training rows that were set aside as gross errors, counted from 0."""
+        return self._model().result.outliers
+
     def with_size(self, size: int) -> "Model":
         """A model that uses the member of the front with `size` nodes."""
         model, sizes = self._model(), [member.size for member in self.front_]
         if size not in sizes:
             listed = ", ".join(map(str, sizes))
             raise SettingsError(f"the front has no formula of size {size}; choose from {listed}")
-        return replace(model, result=replace(model.result, pick=sizes.index(size)))
+        result, pick = model.result, sizes.index(size)
+        return replace(
+            model, result=replace(result, pick=pick, ties=result.ties * (pick == result.pick))
+        )
 
     def group_constants(self) -> dict[str, dict[str, float]]:
         """Each group's constants by name. `DataFrame.from_dict(..., "index")` makes a table."""
@@ -78,8 +92,7 @@ class Fitted:
             formula = predicting.substituted(member.expression, places, model.variables)
             return replace(member, expression=formula, groups=None, uncertainty=None)
 
-        front = tuple(map(plain, self.front_))
-        return replace(model, result=replace(model.result, front=front), group=None)
+        return replace(model, result=model.result.with_each(plain), group=None)
 
     def standard_errors(self) -> tuple[float | None, ...]:
         """Of `expression_.constants`, if the formula is right. None where one is not known."""
@@ -93,9 +106,10 @@ class Fitted:
 
     def latex(self, digits: int | None = None) -> str:
         """The formula in LaTeX, with constants exact or rounded to `digits` significant digits."""
+        from torchgp.export.formats import faithful_digits
         from torchgp.export.latex import to_latex
 
-        return to_latex(self.expression_, digits)
+        return to_latex(self.expression_, faithful_digits(self._model(), digits))
 
     def to_torch(self) -> "torch.nn.Module":
         """The formula as a module whose constants are parameters."""
@@ -178,16 +192,15 @@ class Model(Contents, Fitted):
             raise SettingsError("a formula with constants for each group has no band")
         formula, table = self._inputs(X, None)
         member = replace(self.result.best, expression=formula)
-        return bands.prediction_band(member, table, level, new_rows)
+        return bands.prediction_band(member, table, level, new_rows, *self.result.noise[:1])
 
     def narrowed(self) -> "Model":
         """A model of the picked formula alone, over only the variables that it uses."""
         formula, count = self.expression_, len(self.variables)
         used = [column for column in formula.used_columns if column < count]
         formula = predicting.narrowed(formula, [*used, *range(count, len(formula.variables))])
-        result = replace(
-            self.result, front=(replace(self.result.best, expression=formula),), pick=0
-        )
+        alone = (replace(self.result.best, expression=formula),)
+        result = replace(self.result, front=alone, pick=0, ties=(), guesses=())
         return replace(self, result=result, variables=formula.variables[: len(used)])
 
     def _scores(self, X: Any) -> Floats:

@@ -22,7 +22,7 @@ MAX_BYTES = 16 * 2**20
 
 def write(path: Path, contents: Contents) -> None:
     """Writes only what `read` reads."""
-    operators = [op for member in contents.result.front for op in member.expression.operators]
+    operators = [op for member in contents.result.members for op in member.expression.operators]
     try:
         data = _within_limits(contents)
         _decoded(data, operators, "the model")

@@ -10,10 +10,11 @@ from torchgp.errors import FormulaError, ModelFileError, unknown
 from torchgp.io.contents import Contents, Label, Task
 from torchgp.language.expression import Expression, definition
 from torchgp.language.front import Member, Result, Uncertainty
+from torchgp.language.noise import Noise
 from torchgp.language.operators import Operator
 
 FORMAT = "torchgp-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_MEMBERS = 1000
 MAX_OPERATORS = 1000
 MAX_FORMULA_CHARACTERS = 2_000_000  # of all formulas and definitions together
@@ -55,6 +56,16 @@ class _StoredMember(_Record):
     group_constants: _Row[str] = ()  # their names in the formula
     groups: _ByName[_Row[float]] | None = None
     uncertainty: _StoredUncertainty | None = None
+    least_digits: int = Field(1, ge=1, le=17)
+
+
+class _StoredNoise(_Record):
+    scale: float = Field(ge=0)
+    power: float = Field(0.0, ge=0, le=1)
+    floor: float = Field(0.0, ge=0)
+    logarithmic: bool = False
+    offset: float = 0.0
+    has_floor: bool = False
 
 
 class StoredModel(_Record):
@@ -69,6 +80,10 @@ class StoredModel(_Record):
     operators: _ByName[_StoredOperator] = {}
     front: _Row[_StoredMember] = Field(min_length=1)
     pick: _Count
+    ties: _Row[_StoredMember] = ()
+    guesses: _Row[_StoredMember] = ()
+    noise: _Row[_StoredNoise] = ()
+    outliers: _Row[_Count] = ()
     generations: _Count
     evaluations: _Count
     seed: _Count
@@ -78,22 +93,24 @@ class StoredModel(_Record):
 
     def excess(self) -> str | None:
         """The limit that it is past, if any."""
-        texts = [each.formula for each in self.front]
+        members = (*self.front, *self.ties, *self.guesses)
+        texts = [each.formula for each in members]
         texts += [each.definition or "" for each in self.operators.values()]
         counts = {
-            "formulas": (len(self.front), MAX_MEMBERS),
+            "formulas": (len(members), MAX_MEMBERS),
             "operators": (len(self.operators), MAX_OPERATORS),
             "characters of formulas": (sum(map(len, texts)), MAX_FORMULA_CHARACTERS),
             "formulas times variables": (
-                len(self.front) * len(self.variables),
+                len(members) * len(self.variables),
                 MAX_MEMBERS_TIMES_VARIABLES,
             ),
         }
         return next((f"{most:,} {what}" for what, (n, most) in counts.items() if n > most), None)
 
 
-_SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups")
-_SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason", "polished")
+_SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups", "least_digits")
+_LISTS = ("front", "ties", "guesses")
+_SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason", "polished", "outliers")
 _TABLE = ("target", "settings", "variables", "task", "group")
 
 
@@ -106,8 +123,19 @@ def _as(kind: type[T], record: Any) -> T | None:
 
 
 def stored(contents: Contents) -> StoredModel:
-    front = contents.result.front
-    operators = {op.name: op for member in front for op in member.expression.operators}
+    result = contents.result
+    operators = {op.name: op for member in result.members for op in member.expression.operators}
+
+    def record(member: Member) -> _StoredMember:
+        return _StoredMember(
+            formula=str(member.expression),
+            operators=tuple(op.name for op in member.expression.operators),
+            group_constants=member.expression.variables[len(contents.variables) :],
+            uncertainty=_as(_StoredUncertainty, member.uncertainty),
+            **_fields(member, _SCORES),
+        )
+
+    lists: dict[str, Any] = {name: tuple(map(record, getattr(result, name))) for name in _LISTS}
     return StoredModel(
         format=FORMAT,
         format_version=FORMAT_VERSION,
@@ -120,17 +148,9 @@ def stored(contents: Contents) -> StoredModel:
             )
             for name, op in operators.items()
         },
-        front=tuple(
-            _StoredMember(
-                formula=str(member.expression),
-                operators=tuple(op.name for op in member.expression.operators),
-                group_constants=member.expression.variables[len(contents.variables) :],
-                uncertainty=_as(_StoredUncertainty, member.uncertainty),
-                **_fields(member, _SCORES),
-            )
-            for member in front
-        ),
-        **_fields(contents.result, _SEARCH),
+        noise=tuple(_StoredNoise(**vars(each)) for each in result.noise),
+        **lists,
+        **_fields(result, _SEARCH),
         **_fields(contents, _TABLE),
     )
 
@@ -142,9 +162,13 @@ def restored(model: StoredModel, supplied: Iterable[Operator], source: str) -> C
         name: _operator(name, each, given.get(name), source)
         for name, each in model.operators.items()
     }
-    front = tuple(_member(each, model.variables, operators) for each in model.front)
+    found: dict[str, Any] = {
+        name: tuple(_member(each, model.variables, operators) for each in getattr(model, name))
+        for name in _LISTS
+    }
+    found["noise"] = tuple(Noise(**vars(each)) for each in model.noise)
     return Contents(
-        Result(front, **_fields(model, _SEARCH)),
+        Result(**found, **_fields(model, _SEARCH)),
         outputs=model.outputs or (model.target,),
         classes=model.classes,
         **_fields(model, _TABLE),

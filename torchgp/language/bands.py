@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from torchgp.errors import SettingsError
 from torchgp.language.front import Member
+from torchgp.language.noise import Noise
 
 _STEP = 1e-4  # of a standard error: the formula is linear over it, and rounding is slight
 
@@ -21,11 +22,16 @@ def standard_errors(member: Member) -> tuple[float | None, ...]:
 
 @np.errstate(all="ignore")
 def prediction_band(
-    member: Member, X: ArrayLike, level: float = 0.95, new_rows: bool = False
+    member: Member,
+    X: ArrayLike,
+    level: float = 0.95,
+    new_rows: bool = False,
+    noise: Noise | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The ends of an interval for each row of `X`, which holds the formula's true value.
 
-    With `new_rows` it holds a new measurement instead. A classifier's is of its log odds.
+    With `new_rows` it holds a new measurement instead, which scatters as `noise` of the member's
+    own size does. A classifier's is of its log odds.
     """
     from scipy.special import ndtri, stdtrit  # slow to import
 
@@ -38,16 +44,23 @@ def prediction_band(
             "which also says why if it finds none"
         )
     if new_rows and not math.isfinite(known.noise):
-        raise SettingsError("a band for new rows needs a regression with the squared loss")
+        raise SettingsError("a band for new rows needs a regression with the auto or squared loss")
     values, constants = formula(X), np.array(formula.constants)
-    variance = np.full_like(values, known.noise if new_rows else 0.0)
+    variance = np.zeros_like(values)
     for step in _STEP * _axes(np.array(known.covariance)):
         above, below = (formula.with_constants(constants + each)(X) for each in (step, -step))
         variance += ((above - below) / (2 * _STEP)) ** 2
     estimated = member.accuracy is None and member.reduced_chi2 is None
     tail = (1 + level) / 2
-    reach = (stdtrit(known.freedom, tail) if estimated else ndtri(tail)) * np.sqrt(variance)
-    return values - reach, values + reach
+    widths = stdtrit(known.freedom, tail) if estimated else ndtri(tail)
+    if not new_rows:
+        return values - widths * np.sqrt(variance), values + widths * np.sqrt(variance)
+    noise = noise or Noise(1.0)
+    growth = noise.growth(values)
+    reach = widths * np.sqrt(known.noise + variance / growth / growth)
+    reach = reach if noise.logarithmic else reach * growth
+    middle = noise.transformed(values) + noise.offset
+    return noise.restored(middle - reach), noise.restored(middle + reach)
 
 
 def _axes(covariance: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,9 +1,10 @@
 """What a search hands back: formulas with their losses."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from torchgp.language.expression import Expression
+from torchgp.language.noise import Noise
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,9 @@ class Uncertainty:
 
     #: By `Expression.constants`. The row of a constant that was held fixed is zero.
     covariance: tuple[tuple[float, ...], ...]
-    noise: float  # the variance of a new row about the formula, at a weight of 1
+    #: The variance of a new row about the formula, at a weight of 1. Where noise was learnt, it is
+    #: the square of the scale that such noise has about this formula.
+    noise: float
     freedom: int  # rows less fitted constants
 
 
@@ -21,7 +24,7 @@ class Member:
     """One formula of a front: no smaller formula that was found has a lower loss."""
 
     expression: Expression
-    loss: float  # by default the mean squared error, in the target's units
+    loss: float  # by default the mean squared error, weighted by the noise that was found
     #: Where no numbers are predicted, the share of the simplest formula's loss that is saved.
     r2: float
     validation_loss: float | None = None  # on held-out rows, where there are any
@@ -30,6 +33,8 @@ class Member:
     #: Each group's constants, which `expression` takes as variables after the table's.
     groups: Mapping[str, tuple[float, ...]] | None = field(default=None, hash=False)
     uncertainty: Uncertainty | None = field(default=None, repr=False)
+    #: Rounding the constants to fewer significant digits spoils the fit.
+    least_digits: int = field(default=1, repr=False)
 
     @property
     def size(self) -> int:
@@ -48,10 +53,26 @@ class Result:
     stop_reason: str
     #: If not, the front is as the search left it, and may be scored on a sample of the rows.
     polished: bool = True
+    ties: tuple[Member, ...] = ()  # that the data cannot tell from the pick, on the front or not
+    guesses: tuple[Member, ...] = ()  # the user's, refined
+    noise: tuple[Noise, ...] = ()  # about the pick, for each target, where it was learnt
+    outliers: tuple[int, ...] = ()  # the rows that were set aside, counted from 0
 
     @property
     def best(self) -> Member:
         return self.front[self.pick]
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        """The front, the ties and the guesses."""
+        return (*self.front, *self.ties, *self.guesses)
+
+    def with_each(self, change: Callable[[Member], Member]) -> "Result":
+        """With each of the `members` changed."""
+        front, ties, guesses = (
+            tuple(map(change, each)) for each in (self.front, self.ties, self.guesses)
+        )
+        return replace(self, front=front, ties=ties, guesses=guesses)
 
 
 def group_name(label: object) -> str:

@@ -24,6 +24,8 @@ class Loss:
     #: The power of the error with which it grows. Its likelihood is that of this power.
     degree: float = 2.0
     quadratic: bool = False  # whether linear weights have a closed form
+    #: Whether the square that stands for it at the target is close enough to solve them by.
+    nearly_quadratic: bool = False
     robust: bool = False  # whether a gross error pulls no harder than a moderate one
     parameter: float = 0.0
     #: What it asks of the target: the words, and the test of each value.
@@ -31,6 +33,11 @@ class Loss:
 
     def __call__(self, prediction: Any, target: Any) -> Any:
         return self.value(prediction, target, self.parameter)
+
+    @property
+    def has_linear_weights(self) -> bool:
+        """Whether the weights of a sum's terms can be solved for, exactly or nearly."""
+        return self.quadratic or self.nearly_quadratic
 
     def near(self, prediction: Any, target: Any) -> tuple[Any, Any]:
         return self.square(prediction, target, self.parameter)
@@ -66,6 +73,23 @@ def _log_loss_square(p: Any, y: Any, _: Any) -> tuple[Any, Any]:
     # The true curvature vanishes on a row that is badly wrong, which would ask for a huge step.
     right = (1 - wrong).where(wrong < 0.9, 0.1)
     return side / right, 0.5 * wrong * right
+
+
+def _log_error(p: Any, y: Any, floor: Any) -> Any:
+    """The difference of sign(v)*log(1 + |v|/floor) between the target and the prediction."""
+    side, own = (y * 0 + 1).where(y >= 0, -1.0), floor + p.abs()
+    ratio = (floor + y.abs()) / own.where(side * p >= 0, floor * (floor / own))
+    return side * ratio.log()
+
+
+def _log_error_square(p: Any, y: Any, floor: Any) -> tuple[Any, Any]:
+    own = floor + p.abs()
+    return _log_error(p, y, floor) * own, 1 / own / own
+
+
+def _squared_log_error(p: Any, y: Any, floor: Any) -> Any:
+    error = _log_error(p, y, floor)
+    return error * error
 
 
 _RECORDS = (
@@ -116,3 +140,8 @@ LOSSES = {record.name: record for record in _RECORDS}
 SQUARED = LOSSES["squared"]
 #: Of a prediction that is the logarithm of the odds, and a target of 1 or 0.
 LOGISTIC = Loss("logistic", _log_loss, _log_loss_square, degree=1)
+#: Of the logarithms, for noise in proportion. Within its parameter of zero it turns linear, so
+#: that it serves a target of either sign.
+LOG_SQUARED = Loss("log-squared", _squared_log_error, _log_error_square, nearly_quadratic=True)
+#: The setting under which a search learns the noise, beginning with the squared error.
+AUTO = "auto"

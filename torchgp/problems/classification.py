@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from torchgp.engine.backend import Backend
@@ -17,17 +17,15 @@ from torchgp.engine.population import Population
 from torchgp.engine.primitives import LOG_SUM, PRIMITIVES
 from torchgp.errors import DataError, SettingsError, unknown
 from torchgp.language.front import Member
-from torchgp.language.losses import LOGISTIC
+from torchgp.language.losses import AUTO, LOGISTIC
 from torchgp.problems.labels import encoded
 from torchgp.problems.problem import TableProblem
 from torchgp.problems.rows import RowScorer, Sheet
-from torchgp.problems.scorer import Scorer
-from torchgp.problems.vicinity import Vicinity
+from torchgp.problems.scorer import TRUTH, Scorer
 from torchgp.settings import Settings
 
 MAX_CLASSES = 50
 SURE = 1e-3  # a log loss that says that every row is on its side, and far from the border
-WILDEST_SCORE = 1e6
 
 
 class Classification(TableProblem):
@@ -76,7 +74,7 @@ class Classification(TableProblem):
         return self.y.new_tensor([given.get(label, 1.0) for label in self.classes])
 
     def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
-        if settings.loss != "squared":
+        if settings.loss not in (AUTO, "squared"):
             raise SettingsError("loss: a classification minimises the log loss; leave it unset")
         return ClassScorer(self.data(grammar.device, LOGISTIC), grammar, backend, len(self.classes))
 
@@ -94,6 +92,7 @@ class ClassScorer(RowScorer):
         self.priors = (counts / counts.sum()).clamp(min=1e-12)
         self.baseline = float(-(self.priors * self.priors.log()).sum())
         self.least_loss = min(SURE, 0.1 / len(table))
+        self.repeats = TRUTH if _is_truth_table(table.X) else 1
         if classes > 2:
             self.predictors = tuple(_lead(self.anatomy.outputs, own) for own in range(classes))
 
@@ -119,15 +118,9 @@ class ClassScorer(RowScorer):
         truth = one_hot(data.target.long(), self.classes).T.double()
         return torch.cat([truth, truth - self._scores(self.outputs(leader, data)[0]).softmax(0)])
 
-    def vicinity(self, data: Data, rng: Generator) -> Vicinity:
-        most = data.X.new_full((1,), WILDEST_SCORE)
-        return Vicinity.of(data, -most, most, self.outputs, rng)
-
-    def constant_nats(self, loss: float, data: Data, degree: float | None = None) -> float:
-        return 0.5 * math.log(len(data))
-
-    def error_nats(self, loss: Tensor, parameters: Tensor, data: Data, degree: float) -> Tensor:
-        return len(data) * loss
+    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
+        objective = self.objective(programs, data, tuned)
+        return 2 * objective.gram(objective.start)[:, 1:, 1:]
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         right = torch.zeros_like(loss)
@@ -142,6 +135,14 @@ class ClassScorer(RowScorer):
         losses = cross_entropy(self._scores(predictions).T, data.target.long(), reduction="none")
         losses = losses.nan_to_num(math.inf, math.inf)
         return float((losses if data.weights is None else losses * data.weights).mean())
+
+
+def _is_truth_table(X: Tensor) -> bool:
+    """Whether each combination of two-valued inputs occurs once, so none is left to predict."""
+    if len(X) != 2 ** X.shape[1]:
+        return False
+    high = X.amax(0) == X
+    return bool((high | (X.amin(0) == X)).all()) and len(high.unique(dim=0)) == len(X)
 
 
 def _lead(scores: Sequence[Nodes], own: int) -> Nodes:

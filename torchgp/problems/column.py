@@ -15,7 +15,7 @@ from torchgp.fitting.objective import Effort, RowObjective
 from torchgp.fitting.refinement import row_losses
 from torchgp.language.expression import Expression
 from torchgp.language.losses import SQUARED
-from torchgp.problems.rounding import Rounding
+from torchgp.problems.precision import Precision
 from torchgp.problems.rows import INSPECTED_ROWS
 
 _CENTRE_ROWS = 1 << 16
@@ -31,7 +31,7 @@ class Column:
         for rows in self.data.pieces():
             terms = (rows.target.double() - centre) ** power
             total += float((terms if rows.weights is None else terms * rows.weights).sum())
-        return total / len(self.data)
+        return total / float(self.data.total_weight)
 
     @cached_property
     def mean(self) -> float:
@@ -61,14 +61,14 @@ class Column:
         return sum(float(row_losses(centre, p).sum()) for p in self.data.pieces()) / len(self.data)
 
     @cached_property
-    def _rounding(self) -> Rounding:
-        return Rounding.of(self.data.target)
+    def precision(self) -> Precision:
+        return Precision.of(self.data.target)
 
     def error(self, y: Tensor) -> Tensor:
         """How far each of the target's values `y` may be from what it stands for."""
         # A small target can be the difference of terms of ordinary size, and have their error.
         ordinary = float(self.some.abs().median()) or math.sqrt(self.variance) or 1e-100
-        return self._rounding.error(y.double()) + self._rounding.relative * ordinary
+        return self.precision.error(y.double(), ordinary)
 
     def loss_at(self, errors: Tensor | float) -> float:
         """The mean loss of predictions that are off by `errors` from `some`."""

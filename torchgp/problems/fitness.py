@@ -14,6 +14,7 @@ from torchgp.fitting.descent import without_residuals
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.losses import resolve_loss
 from torchgp.fitting.objective import Effort, Optimiser
+from torchgp.language.losses import SQUARED
 from torchgp.problems.calling import Fitness
 from torchgp.problems.differences import FitnessObjective, OfOutputs
 from torchgp.problems.scorer import Demand, Refined, Scorer
@@ -49,7 +50,7 @@ class FitnessScorer(Scorer):
             self.loss(self.simplest()[[0] * count], self._inputs)
         shape, errors = self.fitness.shape, X.new_tensor([0.5, 1.0, 1.5])
         loss = resolve_loss(settings.loss, errors, settings.huber_delta, settings.quantile)
-        if loss.domain is not None or (not shape and settings.loss != "squared"):
+        if loss.domain is not None or (not shape and loss is not SQUARED):
             raise SettingsError(
                 f'loss: "{loss.name}" does not apply to what the fitness "{fitness.name}" returns'
             )
@@ -80,9 +81,9 @@ class FitnessScorer(Scorer):
         effort = replace(effort, iterations=-(effort.iterations // -share))
         return super().refine(programs, data, optimiser, effort)
 
-    def gram(self, programs: Population, data: Data) -> Tensor | None:
+    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor | None:
         loss = self.fitness.loss
-        return super().gram(programs, data) if loss and loss.quadratic else None
+        return super().information(programs, data, tuned) if loss and loss.quadratic else None
 
     def observations(self, data: Data) -> int:
         return max(self.fitness.cases, len(self._inputs), LEAST_OBSERVATIONS)

@@ -7,7 +7,6 @@ there, so the rest of the search treats it as any other.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import count
 
 import torch
@@ -15,7 +14,7 @@ from torch import Generator, Tensor
 
 from torchgp.engine.backend import Backend
 from torchgp.engine.chains import terms_and_weights
-from torchgp.engine.codes import CONSTANT
+from torchgp.engine.codes import CONSTANT, WAVES
 from torchgp.engine.data import Data
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import Linked, link_outputs, write_back
@@ -31,11 +30,14 @@ from torchgp.language.front import Member
 from torchgp.language.nodes import Variable
 from torchgp.problems.rows import Sheet
 from torchgp.problems.sampling import Rows
-from torchgp.problems.scorer import Demand, Exact, Judgement, Refined, Scorer, share_saved
+from torchgp.problems.scorer import Demand, Refined, share_saved
 from torchgp.problems.targets import TargetScorer, Variances
 
 SCORING, FINAL = Effort(8, tolerance=1e-4), Effort(60, tolerance=1e-10)
 LEAST_GROUPS, LEAST_ROWS = 4, 24  # in a sample, and in each of its groups
+#: So many frequencies are tried for each group, up to this factor from the median, in a program
+#: with at most so many constants.
+FREQUENCIES, FREQUENCY_RANGE, SCANNED_CONSTANTS = 48, 4.0, 4
 #: A median is moved by this factor, so that it is never taken for a round number that all share.
 OFF_ROUND = 1 + math.pi * 1e-11
 
@@ -83,8 +85,25 @@ class GroupScorer(TargetScorer):
         return data.target.T[:1]
 
     def divide(self, data: Data) -> list[Sheet]:
-        plain = _without_groups(data)
-        return [Sheet(rows.to(data.device), plain[rows]) for rows in _rows_by_group(data)]
+        (pooled,) = self.by_target(data)
+        return [Sheet(rows.to(data.device), pooled[rows]) for rows in _rows_by_group(data)]
+
+    def anchors(self, programs: Population) -> list[Population]:
+        """Each program once for each of the table's groups, with that group's constants."""
+        constants = self._fitted(programs, self.table, SCORING)[0]
+        groups = self.table.target[:, 1].unique().long().to(programs.device)
+        every = programs.constants.repeat(len(self.names), 1, 1).index_copy(0, groups, constants)
+        return [
+            programs[[place] * len(self.names)].with_constants(every[:, place])
+            for place in range(len(programs))
+        ]
+
+    def predictions(self, anchors: Sequence[Population], data: Data) -> Tensor:
+        values = torch.empty(len(anchors), 1, len(data), dtype=torch.float64, device=data.device)
+        for rows in _rows_by_group(data):
+            own = [each[int(data.target[rows[0], 1])] for each in anchors]
+            values[..., rows] = super().predictions(own, data[rows])
+        return values
 
     def spread(self, data: Data, count: int, rng: Generator) -> Rows:
         groups, device = _rows_by_group(data), rng.device
@@ -106,18 +125,45 @@ class GroupScorer(TargetScorer):
         effort = effort or replace(FINAL if data is self.table else SCORING, check=self.check)
         groups, tuned = len(self.sheets(data)), programs.codes == CONSTANT
         objective = self._apart(programs, data, tuned)
+        constants, loss = self._weighed(programs, data)
+        if len(waves := _one_frequency(programs)):
+            starts = self._scanned(programs[waves], data)
+            constants[:, waves] = starts[0].where(
+                (starts[1] < loss[:, waves])[..., None], constants[:, waves]
+            )
         copies = programs[torch.arange(len(programs), device=programs.device).repeat(groups)]
-        if data.loss.quadratic and self.anatomy.is_plain:
-            weights = terms_and_weights(programs)[1]
-            solved = solve_linear(self._apart(programs, data, weights))
-            copies = copies.with_constants(write_back(copies, weights.repeat(groups, 1), solved))
-            objective.start = link_outputs(copies, self.anatomy, copies.codes == CONSTANT)[
-                0
-            ].parameters
+        copies, tuned = copies.with_constants(constants.flatten(0, 1)), tuned.repeat(groups, 1)
+        objective.start = link_outputs(copies, self.anatomy, tuned)[0].parameters
         found = optimise(levenberg_marquardt, objective, effort)
-        constants = write_back(copies, copies.codes == CONSTANT, found.parameters)
+        constants = write_back(copies, tuned, found.parameters)
         loss = found.loss.view(groups, -1).sum(0) / data.total_weight
         return constants.view(groups, *programs.codes.shape), loss
+
+    def _weighed(self, programs: Population, data: Data) -> tuple[Tensor, Tensor]:
+        """Each group's constants with its best weights of terms, and its loss (groups, programs)."""
+        sheets = self.sheets(data)
+        weights = terms_and_weights(programs)[1]
+        weights &= sheets[0].data.loss.has_linear_weights and self.anatomy.is_plain
+        (linked,) = link_outputs(programs, self.anatomy, weights)
+        squares = [Sheet(rows, own.as_squares if weights.any() else own) for rows, own in sheets]
+        objective = _Apart(linked, squares, self.backend)
+        solved = solve_linear(objective) if weights.any() else objective.start
+        constants = [write_back(programs, weights, each) for each in solved.chunk(len(sheets))]
+        needed = bool(_one_frequency(programs).numel())
+        loss = objective.loss(solved) if needed else solved.new_zeros(len(solved))
+        return torch.stack(constants), loss.view(len(sheets), -1)
+
+    def _scanned(self, programs: Population, data: Data) -> tuple[Tensor, Tensor]:
+        """As `_weighed`, at each group's best frequency: LM finds only one that is close."""
+        factors = torch.logspace(-1, 1, FREQUENCIES, FREQUENCY_RANGE, device=programs.device)
+        copies = programs[torch.arange(len(programs), device=programs.device).repeat(FREQUENCIES)]
+        factors = factors.repeat_interleave(len(programs))[:, None].double()
+        copies = copies.with_constants(copies.constants * factors.where(_in_waves(copies), 1.0))
+        constants, loss = (
+            each.unflatten(1, (FREQUENCIES, -1)) for each in self._weighed(copies, data)
+        )
+        loss, best = loss.min(1)
+        return constants.take_along_dim(best[:, None, :, None], 1)[:, 0], loss
 
     def loss(self, programs: Population, data: Data) -> Tensor:
         return self._fitted(programs, data)[1]
@@ -129,13 +175,17 @@ class GroupScorer(TargetScorer):
         constants, loss = self._fitted(programs, data, replace(effort, iterations=iterations))
         middle = constants.median(0).values * OFF_ROUND
         middle = middle.where(programs.codes == CONSTANT, programs.constants)
-        return Refined(programs.with_constants(middle), loss, loss)
+        return self._allowed(Refined(programs.with_constants(middle), loss, loss), programs)
 
     def weigh(self, programs: Population, data: Data) -> Population:
         return programs
 
-    def gram(self, programs: Population, data: Data) -> None:
-        return None
+    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
+        """What a group of average size says of its own constants, were they the medians."""
+        objective = self._apart(programs, data, tuned)
+        gram = objective.gram(objective.start).unflatten(0, (len(objective.parts), -1)).mean(0)
+        variance = self.loss(programs, data).clamp(min=self.least_loss)
+        return gram[:, 1:, 1:] / variance[:, None, None]
 
     def _values(self, programs: Population, constants: Tensor, data: Data) -> Tensor:
         """(programs, rows), each row with the `constants` of its group."""
@@ -144,40 +194,33 @@ class GroupScorer(TargetScorer):
             values[:, rows] = self.outputs(programs.with_constants(own), sheet)[:, 0].double()
         return values
 
+    def fitted_values(self, programs: Population, data: Data) -> Tensor:
+        return self._values(programs, self._fitted(programs, data)[0], data)[:, None]
+
+    def _columns_of(self, data: Data) -> list[Data]:
+        return self.by_target(data)
+
     def errors(self, programs: Population, data: Data) -> Tensor:
-        values = self._values(programs, self._fitted(programs, data)[0], data)
-        return row_losses(values, _without_groups(data))
+        return row_losses(self.fitted_values(programs, data)[:, 0], self.by_target(data)[0])
 
     def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
         """Each program is guided by one group, and they take turns."""
         constants, sheets = self._fitted(programs, data)[0], self.sheets(data)
         every = torch.arange(len(programs), device=programs.device)
         programs = programs.with_constants(constants[every % len(sheets), every])
-        found = self._pooled.demand(programs, part, _without_groups(data))
+        (pooled,) = self.by_target(data)
+        found = (
+            self._demand_of_root(programs, pooled)
+            if self.anatomy.is_plain
+            else self._demand_of_part(programs, part, [Sheet(slice(None), pooled)], pooled)
+        )
         own = torch.zeros_like(found.target)
         for group, (rows, _) in enumerate(sheets):
             own[group :: len(sheets), rows] = 1
         return found._replace(weights=own if found.weights is None else own * found.weights)
 
-    @cached_property
-    def _pooled(self) -> TargetScorer:
-        return TargetScorer(_without_groups(self.table), self.grammar, self.backend, None)
-
     def parameters(self, programs: Population, data: Data) -> Tensor:
         return super().parameters(programs, data) * len(self.sheets(data))
-
-    def constant_nats(self, loss: float, data: Data, degree: float | None = None) -> float:
-        return super().constant_nats(loss, data, degree) - 0.5 * math.log(len(self.sheets(data)))
-
-    def judgement(self, leader: Population, data: Data) -> Judgement:
-        return Scorer.judgement(self, leader, data)
-
-    def may_be_exact(self, loss: float) -> bool:
-        return Scorer.may_be_exact(self, loss)
-
-    def exact(self, program: Population, data: Data) -> Exact | None:
-        crowded = 2 * int(self.parameters(program, data)) > len(data)
-        return None if crowded else Scorer.exact(self, program, data)
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         constants, loss = self._fitted(programs, data)
@@ -186,7 +229,8 @@ class GroupScorer(TargetScorer):
         def mean(weights: Tensor | None) -> Tensor:
             return (squares if weights is None else squares * weights.to(data.device)).mean(1)
 
-        r2, chi2 = share_saved(mean(data.weights), self.columns[0].variance).tolist(), None
+        kept, (variance,) = self._without_gross_errors(data)
+        r2, chi2 = share_saved(mean(kept.weights) * len(data) / kept.total_weight, variance), None
         if self.variances is not None and data is self.table:
             freedom = (len(data) - self.parameters(programs, data)).clamp(min=1)
             chi2 = (mean(self.variances[0]) * self.variances[1] * len(data) / freedom).tolist()
@@ -198,7 +242,9 @@ class GroupScorer(TargetScorer):
             formula = self._named(formula, tuned.tolist())
             reduced = None if chi2 is None else chi2[place]
             members.append(
-                Member(formula, float(loss[place]), r2[place], reduced_chi2=reduced, groups=own)
+                Member(
+                    formula, float(loss[place]), float(r2[place]), reduced_chi2=reduced, groups=own
+                )
             )
         return members
 
@@ -212,12 +258,17 @@ class GroupScorer(TargetScorer):
             variables += (next(names),) if is_tuned else ()
         return self.anatomy.inlined(Expression(tuple(nodes), variables))
 
-    def loss_of(self, predictions: Tensor, data: Data) -> float:
-        return float(row_losses(predictions, _without_groups(data)).mean())
+
+def _in_waves(programs: Population) -> Tensor:
+    """Marks the tuned constants within a sine or a cosine."""
+    waves = torch.isin(programs.codes, programs.codes.new_tensor(WAVES))
+    return (programs.codes == CONSTANT) & (programs.inherited(waves) > 0)
 
 
-def _without_groups(data: Data) -> Data:
-    return data.changed(y=data.target[:, 0])
+def _one_frequency(programs: Population) -> Tensor:
+    """The places of the short programs that have a frequency, and at most a phase beside it."""
+    within, constants = _in_waves(programs).sum(1), (programs.codes == CONSTANT).sum(1)
+    return ((within > 0) & (within <= 2) & (constants <= SCANNED_CONSTANTS)).nonzero()[:, 0]
 
 
 def _rows_by_group(data: Data) -> tuple[Tensor, ...]:

@@ -6,6 +6,7 @@ from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,10 +60,12 @@ class TableProblem(Problem):
     y: Tensor  # (rows,) or (rows, columns)
     weights: Tensor | None  # (rows,), with a mean of 1
     kept: Tensor | None  # (rows given,): those of a weight above zero, if any were dropped
+    numbers: np.ndarray | None = None  # (rows,): their places in the user's table, if any are gone
 
     def _take(self, X: Any, y: Tensor, weights: Any, variables: Sequence[str] | None) -> None:
         data, self.kept = checked_rows(X, y, weights)
         self.X, self.y, self.weights = data.X, data.target, data.weights
+        self.numbers = None if self.kept is None else np.flatnonzero(self.kept.cpu())
         if self.X.shape[1] == 0:
             raise DataError("X has no columns")
         self._name_columns(X, variables)
@@ -78,9 +81,15 @@ class TableProblem(Problem):
             if isinstance(getattr(type(self), name, None), cached_property):
                 del vars(part)[name]
         part.X, part.y, part.kept = self.X[rows], self.y[rows], None
+        numbers = np.arange(len(self)) if self.numbers is None else self.numbers
+        part.numbers = numbers[rows.numpy(force=True)]
         if self.weights is not None:
             part.weights = self.weights[rows] / self.weights[rows].mean()
         return part
+
+    def numbered(self, rows: Sequence[int]) -> tuple[int, ...]:
+        """The places of some `rows` in the table as the user gave it."""
+        return tuple(rows if self.numbers is None else self.numbers[list(rows)].tolist())
 
     def predictions(self, member: Member) -> Tensor:
         """(outputs, rows): the values of a finished formula, computed as `predict` does."""

@@ -14,6 +14,7 @@ from torchgp.engine.grammar import Grammar
 from torchgp.errors import DataError
 from torchgp.fitting.losses import resolve_loss
 from torchgp.language.front import Member, group_name
+from torchgp.language.losses import AUTO
 from torchgp.problems.groups import GroupScorer
 from torchgp.problems.labels import encoded
 from torchgp.problems.problem import TableProblem, require_finite
@@ -84,9 +85,14 @@ class Regression(TableProblem):
             weights = table.weights ** (loss.degree / 2)  # the loss of an error over its sigma
             table = table.changed(weights=weights / weights.mean())
         variances = None if self.precision is None else (self.weights, self.precision)
-        if self.groups:
-            return GroupScorer(table, grammar, backend, variances, self.groups)
-        return TargetScorer(table, grammar, backend, variances)
+        scorer = (
+            GroupScorer(table, grammar, backend, variances, self.groups)
+            if self.groups
+            else TargetScorer(table, grammar, backend, variances)
+        )
+        # Sigmas state the noise, and logic has none.
+        scorer.learns_noise = settings.loss == AUTO and variances is None and scorer.repeats == 1
+        return scorer
 
     def predictions(self, member: Member) -> Tensor:
         if member.groups is None:

@@ -53,14 +53,16 @@ class RowScorer(Scorer):
         return self._sheets[data]
 
     def _views(
-        self, programs: Population, data: Data, tuned: Tensor | None = None
+        self, programs: Population, sheets: list[Sheet], tuned: Tensor | None = None
     ) -> list[tuple[Linked, Sheet]]:
         linked = link_outputs(programs, self.anatomy, tuned, self.predictors)
-        return [view for view in zip(linked, self.sheets(data), strict=True) if len(view[1].data)]
+        return [view for view in zip(linked, sheets, strict=True) if len(view[1].data)]
 
     def objective(self, programs: Population, data: Data, tuned: Tensor | None = None) -> Objective:
-        views = [(linked, sheet.data) for linked, sheet in self._views(programs, data, tuned)]
-        return RowObjective(views, self.backend, data.total_weight)
+        views = self._views(programs, self.sheets(data), tuned)
+        return RowObjective(
+            [(p, sheet.data) for p, sheet in views], self.backend, data.total_weight
+        )
 
     def linked_outputs(self, programs: Population) -> list[Linked]:
         return link_outputs(programs, self.anatomy)
@@ -76,7 +78,7 @@ class RowScorer(Scorer):
 
     def errors(self, programs: Population, data: Data) -> Tensor:
         errors = programs.constants.new_zeros(len(programs), len(data))
-        for linked, (rows, sheet) in self._views(programs, data):
+        for linked, (rows, sheet) in self._views(programs, self.sheets(data)):
             errors[:, rows] += row_losses(self.backend.values(linked, sheet), sheet)
         return errors
 
@@ -93,23 +95,30 @@ class RowScorer(Scorer):
         return super().refine(programs, data, optimiser, effort)._replace(first_loss=first)
 
     def weigh(self, programs: Population, data: Data) -> Population:
-        if not data.loss.quadratic or self.anatomy.is_template:
+        losses = [sheet.data.loss for sheet in self.sheets(data)]
+        if self.anatomy.is_template or not all(each.has_linear_weights for each in losses):
             return programs
         weights = terms_and_weights(programs)[1]
         if self.anatomy.subroutines:
             weights &= programs.parts >= self.anatomy.subroutines
-        solved = solve_linear(self.objective(programs, data, weights))
+        views = self._views(programs, self.sheets(data), weights)
+        squares = [(linked, sheet.data.as_squares) for linked, sheet in views]
+        solved = solve_linear(RowObjective(squares, self.backend, data.total_weight))
         return programs.with_constants(write_back(programs, weights, solved))
 
     def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
+        return self._demand_of_part(programs, part, self.sheets(data), data)
+
+    def _demand_of_part(
+        self, programs: Population, part: Tensor, sheets: list[Sheet], data: Data
+    ) -> Demand:
         # The derivative by a part is the Jacobian's column for a zero that is added to it.
         root = programs.root_of(part[:, None])
         own = subtree(programs, root)
         probed = splice(programs, root, apply(ADD, own, self.grammar.constant(0 * root)))
         pull, weights = programs.constants.new_zeros(2, len(programs), len(data))
-        for linked, (rows, sheet) in self._views(
-            probed, data, probed.positions == root[:, None] + 1
-        ):
+        probe = probed.positions == root[:, None] + 1
+        for linked, (rows, sheet) in self._views(probed, sheets, probe):
             value, lever = self.backend.jacobian(linked, sheet).double()[:, :2].unbind(1)
             residual, stiffness = square_near(value, sheet)
             pull[:, rows] += (stiffness * lever * residual).nan_to_num(0.0, 0.0, 0.0)

@@ -1,6 +1,5 @@
 """A problem as one search sees it. The loop knows fitness through this interface alone."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from torch import Generator, Tensor
 from torchgp.engine.backend import Backend
 from torchgp.engine.codes import CONSTANT
 from torchgp.engine.data import Data
-from torchgp.engine.grammar import CONSTANT_NATS, Grammar
+from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import write_back
 from torchgp.engine.population import Population
 from torchgp.fitting.objective import Effort, Objective, Optimiser
@@ -19,7 +18,9 @@ from torchgp.fitting.optimisers import optimise
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member
 from torchgp.problems.sampling import Rows, spread
-from torchgp.problems.vicinity import Vicinity
+
+#: A truth table has no noise to overfit, so each of its rows counts as this many.
+TRUTH = 100
 
 
 class Refined(NamedTuple):
@@ -36,20 +37,6 @@ class Demand(NamedTuple):
     weights: Tensor | None = None  # (programs, rows)
 
 
-class Exact(NamedTuple):
-    program: Population  # with its constants polished
-    data: Data  # the rows, weighted for the polish
-    loss: float  # on `data`, that below which all fits are as exact
-
-
-class Judgement(NamedTuple):
-    """How the final formulas are compared."""
-
-    factor: Callable[[Population], Tensor | float]  # on each loss
-    floor: float  # losses below it count as equal
-    degree: float
-
-
 class Scorer(ABC):
     table: Data  # every row, in float64
     baseline: float  # the loss of the best constants
@@ -59,12 +46,19 @@ class Scorer(ABC):
     sampled = rows_apart = True
     refines = True  # whether the settings let constants be changed at all
     suits_float32 = False
+    learns_noise = False
+    repeats = 1  # the observations that a row counts as
     lowest = 0.0  # what a user adds to a loss here to get theirs
 
     def __init__(self, grammar: Grammar, backend: Backend) -> None:
         self.grammar, self.anatomy, self.backend = grammar, grammar.anatomy, backend
         #: Called between pieces of long work; it raises when the search must stop.
         self.check: Callable[[], None] = lambda: None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether noise that was learnt makes the loss other than the one that it began with."""
+        return False
 
     @abstractmethod
     def objective(self, programs: Population, data: Data, tuned: Tensor | None = None) -> Objective:
@@ -94,18 +88,31 @@ class Scorer(ABC):
             loss = objective.loss(parameters.round())
             parameters = parameters.where((loss < before)[:, None], objective.start).round()
             loss = loss.minimum(before)
-        return Refined(
-            programs.with_constants(write_back(programs, tuned, parameters)), loss, first
-        )
+        refined = programs.with_constants(write_back(programs, tuned, parameters))
+        return self._allowed(Refined(refined, loss, first), programs)
+
+    def _allowed(self, refined: Refined, before: Population) -> Refined:
+        """A program whose new constants break one of the user's rules keeps its old ones."""
+        if not self.grammar.rules_on_constants:
+            return refined
+        programs, loss, first = refined
+        kept = torch.stack([rule(programs) for rule in self.grammar.rules_on_constants]).all(0)
+        constants = programs.constants.where(kept[:, None], before.constants)
+        return Refined(programs.with_constants(constants), loss.where(kept, first), first)
 
     def weigh(self, programs: Population, data: Data) -> Population:
         """With the best weights for their terms, where those have a closed form."""
         return programs
 
-    def gram(self, programs: Population, data: Data) -> Tensor | None:
-        """The normal equations of the tuned constants, at a total weight of 1, if there are any."""
-        objective = self.objective(programs, data, programs.codes == CONSTANT)
-        return objective.gram(objective.start) / objective.total_weight
+    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor | None:
+        """(programs, parameters, parameters): what `data` says of the constants in `tuned`.
+
+        It is the inverse of their covariance, or None where the problem cannot tell.
+        """
+        objective = self.objective(programs, data, tuned)
+        gram = objective.gram(objective.start)
+        least = self.least_loss * objective.total_weight
+        return gram[:, 1:, 1:] * self.observations(data) / gram[:, :1, :1].clamp(min=least)
 
     def constants(self) -> list[float]:
         """The value of each part in the simplest individual."""
@@ -132,54 +139,18 @@ class Scorer(ABC):
         """(clues, rows): columns whose links to the variables show which are relevant."""
         return None
 
-    def vicinity(self, data: Data, rng: Generator) -> Vicinity | None:
-        return None
-
     def observations(self, data: Data) -> int:
+        """How many numbers `data` gives a formula to explain."""
         return len(data)
 
     def parameters(self, programs: Population, data: Data) -> Tensor:
         """(programs,): how many numbers each fits to `data`."""
         return (programs.codes == CONSTANT).sum(1)
 
-    def unexplained(self, loss: float, degree: float | None = None) -> float:
+    def unexplained(self, loss: float) -> float:
         """The share of the baseline that `loss` is, as if both were squared errors."""
         share = min(loss / max(self.baseline, self.least_loss), 1.0)
-        return share ** (2 / (degree or self.table.loss.degree))
-
-    def constant_nats(self, loss: float, data: Data, degree: float | None = None) -> float:
-        """The nats that state a constant as finely as `data` with this `loss` can tell it."""
-        unexplained = max(self.unexplained(max(loss, self.least_loss), degree), 1e-300)
-        return 1.5 + 0.5 * math.log(self.observations(data) / unexplained)
-
-    def description(
-        self,
-        programs: Population,
-        loss: Tensor,
-        data: Data,
-        constant_nats: float,
-        degree: float | None = None,
-    ) -> Tensor:
-        """(programs,): the nats that it takes to describe each program and its errors on `data`."""
-        parameters, flat = self.parameters(programs, data), (programs.codes == CONSTANT).sum(1)
-        length = self.grammar.nats(programs) + parameters * constant_nats - flat * CONSTANT_NATS
-        return length + self.error_nats(loss, parameters, data, degree or data.loss.degree)
-
-    def error_nats(self, loss: Tensor, parameters: Tensor, data: Data, degree: float) -> Tensor:
-        count = self.observations(data)
-        bias = count / (count - parameters).clamp(min=0.5)
-        return count * (loss.clamp(min=1e-300).log() / degree + 0.5 * bias.log())
-
-    def judgement(self, leader: Population, data: Data) -> Judgement:
-        return Judgement(lambda _: 1.0, self.least_loss, data.loss.degree)
-
-    def may_be_exact(self, loss: float) -> bool:
-        return loss <= self.least_loss
-
-    def exact(self, program: Population, data: Data) -> Exact | None:
-        """The polished `program`, if nothing could fit `data` better."""
-        fits = bool(self.loss(program, data) <= self.least_loss)
-        return Exact(program, data, self.least_loss) if fits else None
+        return share ** (2 / self.table.loss.degree)
 
     def sizes(self, programs: Population) -> Tensor:
         """(programs,): the size of each as users see it."""

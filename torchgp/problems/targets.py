@@ -1,9 +1,15 @@
 """The scorer of a regression: one formula for each column of the target."""
 
+import math
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from typing import Self
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 from torchgp.engine.backend import Backend
 from torchgp.engine.data import Data
@@ -11,67 +17,132 @@ from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.fitting.refinement import row_losses
 from torchgp.language.front import Member
-from torchgp.language.losses import SQUARED
+from torchgp.language.losses import LOSSES, SQUARED
 from torchgp.language.operators import BOOLEAN
-from torchgp.problems import exactness
 from torchgp.problems.column import Column
-from torchgp.problems.outliers import judge_outliers
-from torchgp.problems.poles import stray_poles
-from torchgp.problems.rows import RowScorer, Sheet, square_near
-from torchgp.problems.scorer import Demand, Exact, Judgement, share_saved
-from torchgp.problems.vicinity import Vicinity
+from torchgp.problems.rows import INSPECTED_ROWS, RowScorer, Sheet, square_near
+from torchgp.problems.scorer import TRUTH, Demand, share_saved
+from torchgp.problems.weighting import Weighting, host
 
-#: A truth table has no noise to overfit, so each of its rows counts as this many.
-TRUTH = 100
+#: Float32 serves weights whose largest is within this factor of their median.
+_SINGLE_WEIGHTS = 1e10
 #: The weight of each row, and the factor that makes it an inverse variance.
 Variances = tuple[Tensor | None, float]
 
 
 class TargetScorer(RowScorer):
-    """In a team, each target's loss counts as a share of its own baseline, whatever its units."""
+    """In a team, each target's loss counts as a share of its own baseline, whatever its units.
+
+    The data that it is given never holds the learnt noise. Its sheets do.
+    """
+
+    #: For each target, once noise is learnt; with the formula whose predictions they weigh by.
+    weightings: tuple[Weighting, ...] = ()
+    anchor: Population | None = None
 
     def __init__(
         self, table: Data, grammar: Grammar, backend: Backend, variances: Variances | None
     ) -> None:
         super().__init__(table, grammar, backend)
         self.variances = variances
+        self.repeats = TRUTH if self.anatomy.parts[-1].call.gives == BOOLEAN else 1
         self.columns = [Column(table.changed(y=y), backend) for y in self.targets(table)]
-        count = len(self.columns)
-        self.shares = [1 / (count * (each.baseline or 1)) for each in self.columns]
-        self.shares = self.shares if count > 1 else [1.0]
-        pairs = list(zip(self.shares, self.columns, strict=True))
-        self.baseline = sum(share * column.baseline for share, column in pairs)
-        self.least_loss = sum(share * column.least_loss for share, column in pairs)
+        self._set_levels([(c.centre, c.baseline, c.least_loss) for c in self.columns])
+        self._unweighted: Self | None = None
+
+    def _set_levels(self, levels: Sequence[tuple[float, float, float]]) -> None:
+        """From each target's best constant, the loss of that, and the loss of its rounding."""
+        self.centres, baselines, least = zip(*levels, strict=True)
+        count = len(levels)
+        self.shares = [1 / (count * (each or 1)) for each in baselines] if count > 1 else [1.0]
+        self.least_losses = [share * each for share, each in zip(self.shares, least, strict=True)]
+        self.baseline = float(np.dot(self.shares, baselines))
+        self.least_loss = sum(self.least_losses)
+
+    @property
+    def plain(self) -> Self:
+        """The scorer before any noise was learnt."""
+        return self._unweighted or self
+
+    def under(self, weightings: Sequence[Weighting], anchor: Population) -> Self:
+        """This problem with each target weighted so, by the predictions of `anchor`."""
+        plain = self.plain
+        scorer = copy(plain)
+        scorer._unweighted, scorer._sheets = plain, WeakKeyDictionary()
+        scorer.weightings, scorer.anchor = tuple(weightings), anchor
+        scorer.check = lambda: plain.check()
+        if scorer.is_weighted:
+            sheets = scorer.by_target(self.table.sampled(INSPECTED_ROWS))
+            scorer._set_levels(list(map(_levels, weightings, sheets, self.columns)))
+            weights = torch.cat([each.weights for each in sheets if each.weights is not None])
+            even = bool(weights.max() < _SINGLE_WEIGHTS * weights.median() < _SINGLE_WEIGHTS**2)
+            scorer.suits_float32 = plain.suits_float32 and even and weights.median() > 1e-10
+        return scorer
+
+    def with_gross_errors_alone(self) -> Self:
+        """The same rows set aside, and the others weighted alike, as suits a fit with no noise."""
+        assert self.anchor is not None
+        return self.under([replace(each, evenly=True) for each in self.weightings], self.anchor)
+
+    @property
+    def is_weighted(self) -> bool:
+        return not all(each.is_plain for each in self.weightings)
 
     def targets(self, data: Data) -> Tensor:
         """(targets, rows)."""
         return data.target[None] if data.target.ndim == 1 else data.target.T
 
+    def anchors(self, programs: Population) -> list[Population]:
+        """For each program, what `predictions` needs to give its values on any rows."""
+        return [programs[place] for place in range(len(programs))]
+
+    def predictions(self, anchors: Sequence[Population], data: Data) -> Tensor:
+        """(anchors, targets, rows), in float64."""
+        inputs = Data(data.X, dtype=torch.float64, device=data.device)
+        return self.outputs(Population.stack(anchors), inputs)
+
+    def by_target(self, data: Data) -> list[Data]:
+        """`data` for each target alone, with the weights and the loss that its noise asks for."""
+        columns = [data.changed(y=y) for y in self.targets(data)]
+        if self.anchor is None or not self.is_weighted:
+            return columns
+        values = host(self.predictions([self.anchor], data)[0])
+        return list(map(Weighting.applied, self.weightings, columns, values))
+
+    def set_aside(self, data: Data) -> Tensor:
+        """(rows,): those with a gross error in any target."""
+        marks = torch.zeros(len(data), dtype=torch.bool)
+        if self.anchor is not None and any(each.limit < math.inf for each in self.weightings):
+            values = host(self.predictions([self.anchor], data)[0])
+            for weighting, y, own in zip(self.weightings, self.targets(data), values, strict=True):
+                marks |= torch.from_numpy(weighting.sets_aside(data.changed(y=y), own))
+        return marks.to(data.X.device)
+
     def divide(self, data: Data) -> list[Sheet]:
-        if data.target.ndim == 1:
-            return super().divide(data)
-        weights = torch.ones_like(data.target[:, 0]) if data.weights is None else data.weights
-        if weights.ndim == 1:
-            weights = weights[:, None] * weights.new_tensor(self.shares, dtype=torch.float64)
-        pairs = zip(data.target.T, weights.T, strict=True)
-        return [Sheet(slice(None), data.changed(y=y, weights=w)) for y, w in pairs]
+        if data.weights is not None and data.weights.ndim == 2:  # each target has its own
+            pairs = zip(self.targets(data), data.weights.T, strict=True)
+            return [Sheet(slice(None), data.changed(y=y, weights=w)) for y, w in pairs]
+        columns = self.by_target(data)
+        if len(columns) > 1:
+            columns = list(map(_scaled, columns, self.shares))
+        return [Sheet(slice(None), each) for each in columns]
 
     def constants(self) -> list[float]:
-        ones, centres = super().constants(), [column.centre for column in self.columns]
-        return ones if self.anatomy.is_template else ones[: self.anatomy.subroutines] + centres
+        ones = super().constants()
+        return ones if self.anatomy.is_template else [*ones[: -len(self.centres)], *self.centres]
 
     def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
         if not self.anatomy.is_plain:
             return super().demand(programs, part, data)
+        return self._demand_of_root(programs, self.sheets(data)[0].data)
+
+    def _demand_of_root(self, programs: Population, data: Data) -> Demand:
         target = data.target.expand(len(programs), -1)
-        if data.loss is SQUARED:
-            return Demand(
-                programs, target, None if data.weights is None else data.weights.expand_as(target)
-            )
+        if data.loss is SQUARED or data.loss.nearly_quadratic:
+            weights = data.as_squares.weights
+            return Demand(programs, target, None if weights is None else weights.expand_as(target))
         values = self.outputs(programs, data)[:, 0].double()
-        residual, weights = square_near(
-            values.where(values.isfinite(), self.columns[0].centre), data
-        )
+        residual, weights = square_near(values.where(values.isfinite(), self.centres[0]), data)
         return Demand(
             programs, (values + residual).where((values + residual).isfinite(), target), weights
         )
@@ -80,40 +151,61 @@ class TargetScorer(RowScorer):
         targets = self.targets(data)
         return torch.cat([targets, targets - self.outputs(leader, data)[0]])
 
-    def vicinity(self, data: Data, rng: Generator) -> Vicinity:
-        return Vicinity.of(data, *self.targets(data).aminmax(dim=1), self.outputs, rng)
-
     def observations(self, data: Data) -> int:
         return len(data) * len(self.columns)
 
-    def error_nats(self, loss: Tensor, parameters: Tensor, data: Data, degree: float) -> Tensor:
-        is_logic = self.anatomy.parts[-1].call.gives == BOOLEAN
-        return super().error_nats(loss, parameters, data, degree) * (TRUTH if is_logic else 1)
+    def fitted_values(self, programs: Population, data: Data) -> Tensor:
+        """(programs, targets, rows): the values by which each program's loss is reckoned."""
+        return self.outputs(programs, data)
 
-    def judgement(self, leader: Population, data: Data) -> Judgement:
-        if len(self.columns) > 1:
-            return judge_outliers(self, leader, data, None)
-        outliers = judge_outliers(self, leader, data, self.columns[0])
+    def residuals(self, programs: Population, data: Data) -> list[Tensor]:
+        """For each target, the errors (programs, rows not set aside), weighted to one size."""
+        found = []
+        values = self.fitted_values(programs, data).unbind(1)
+        for own, rows in zip(values, self._columns_of(data), strict=True):
+            if rows.loss.name == "huber":  # whose errors are not all of one degree
+                rows = rows.changed(loss=LOSSES["absolute"])
+            sizes = row_losses(own, rows) ** (1 / rows.loss.degree)
+            errors = sizes.copysign(rows.target.to(own.device) - own)
+            found.append(errors if rows.weights is None else errors[:, rows.weights > 0])
+        return found
 
-        def factor(programs: Population) -> Tensor:
-            stray = stray_poles(self.linked_outputs(programs)[0], data, self.backend)
-            return stray * outliers.factor(programs)
+    def _columns_of(self, data: Data) -> list[Data]:
+        return [sheet.data for sheet in self.sheets(data)]
 
-        return outliers._replace(factor=factor)
-
-    def may_be_exact(self, loss: float) -> bool:
-        return exactness.may_be_exact(loss, self)
-
-    def exact(self, program: Population, data: Data) -> Exact | None:
-        return exactness.exact_fit(program, self, self.columns, data)
+    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
+        total, views = 0.0, self._views(programs, self.sheets(data), tuned)
+        variances = [None] * len(views)
+        if data.loss.robust:  # the curvature at a kink says nothing, but the typical error does
+            typical = (each.abs().median(1).values for each in self.residuals(programs, data))
+            variances = [(2 * each[:, None, None]) ** 2 for each in typical]
+        for (linked, (_, rows)), variance, least in zip(
+            views, variances, self.least_losses, strict=True
+        ):
+            gram = self.backend.gram(
+                linked, rows if variance is None else rows.changed(loss=SQUARED)
+            )
+            variance = gram[:, :1, :1] / len(rows) if variance is None else variance
+            total = total + gram[:, 1:, 1:] / variance.clamp(min=least ** (2 / data.loss.degree))
+        assert isinstance(total, Tensor)
+        return total
 
     def explained(self, programs: Population, loss: Tensor, data: Data) -> Tensor:
-        """R², averaged over the targets."""
-        if data.loss is SQUARED:
+        """R², averaged over the targets. It leaves out the rows that are set aside."""
+        if data.loss is SQUARED and not self.is_weighted:
             return share_saved(loss, self.baseline)
-        errors = self.squared_errors(programs, data)
-        pairs = zip(errors, self.columns, strict=True)
-        return torch.stack([share_saved(each, column.variance) for each, column in pairs]).mean(0)
+        data, variances = self._without_gross_errors(data)
+        return torch.stack(
+            list(map(share_saved, self.squared_errors(programs, data), variances))
+        ).mean(0)
+
+    def _without_gross_errors(self, data: Data) -> tuple[Data, list[float]]:
+        """`data` with no weight on them, and the variance of each target."""
+        if not (gross := self.set_aside(data)).any():
+            return data, [column.variance for column in self.columns]
+        kept = (~gross).double()
+        data = data.changed(weights=kept if data.weights is None else kept * data.weights)
+        return data, [Column(data.changed(y=y), self.backend).variance for y in self.targets(data)]
 
     def squared_errors(self, programs: Population, data: Data) -> list[Tensor]:
         """For each target, the weighted mean (programs,)."""
@@ -131,5 +223,28 @@ class TargetScorer(RowScorer):
         return [replace(m, reduced_chi2=c) for m, c in zip(members, chi2.tolist(), strict=True)]
 
     def loss_of(self, predictions: Tensor, data: Data) -> float:
-        pairs = zip(predictions, self.divide(data), strict=True)
-        return sum(float(row_losses(each[None], sheet.data).mean()) for each, sheet in pairs)
+        total = 0.0
+        for own, rows, share in zip(predictions, self.by_target(data), self.shares, strict=True):
+            total += share * float(row_losses(own[None], rows).mean())
+        return total
+
+
+def _scaled(data: Data, factor: float) -> Data:
+    ones = torch.ones_like(data.target, dtype=torch.float64)
+    return data.changed(weights=factor * (ones if data.weights is None else data.weights))
+
+
+def _levels(weighting: Weighting, data: Data, column: Column) -> tuple[float, float, float]:
+    """The best constant for the weighted `data`, its loss, and the loss of the target's rounding."""
+    if weighting.is_plain:
+        return column.centre, column.baseline, column.least_loss
+    assert data.weights is not None and data.as_squares.weights is not None
+    noise = replace(weighting.noise, logarithmic=data.loss.nearly_quadratic)
+    y, weights = noise.transformed(host(data.target)), host(data.weights)
+    middle = np.average(y, weights=weights)
+    rounding = data.as_squares.weights * column.precision.error(data.target.double()).square()
+    return (
+        float(noise.restored(middle)),
+        float(np.mean(weights * (y - middle) ** 2)),
+        max(float(rounding.median()), 1e-300),
+    )

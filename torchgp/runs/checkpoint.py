@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from torchgp.errors import SettingsError
+from torchgp.language.losses import AUTO
 from torchgp.runs.history import FIELDS, Entry
 from torchgp.runs.storage import Arrays, read_arrays, reading, versioned, write_arrays
 from torchgp.settings import Settings
 
-FORMAT, FORMAT_VERSION = "torchgp-checkpoint", 1
+FORMAT, FORMAT_VERSION = "torchgp-checkpoint", 2
 WHEN_TO_STOP = (
     *("max_time", "generations", "stop_loss", "stop_relative_loss", "stop_accuracy"),
     *("stall", "extend_to", "extend_above"),
@@ -48,6 +49,8 @@ class Checkpoint:
     def continued(self, settings: Settings, more: bool) -> Settings:
         """The settings of the whole run, if `settings` may go on from here."""
         values = {"seed": self.settings.get("seed")} if settings.seed is None else {}
+        if settings.loss == AUTO and self.settings.get("loss") == "squared":
+            values["loss"] = "squared"  # the default of the releases that wrote format 1
         now = self.pinned(settings.changed(**values)).model_dump(mode="json")
         for name, old in self.settings.items():
             old = self.defaults.get(name) if old is None else old

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from torchgp.display.snapshot import Snapshot
+from torchgp.engine.data import Data
 from torchgp.errors import SettingsError
 from torchgp.evolution.search import Search
 from torchgp.evolution.state import State
@@ -18,6 +19,8 @@ from torchgp.language.front import Member, Result
 from torchgp.problems.classification import Classification
 from torchgp.problems.problem import Problem, TableProblem
 from torchgp.problems.rows import RowScorer
+from torchgp.problems.targets import TargetScorer
+from torchgp.problems.weighting import Weighting
 from torchgp.runs import gauges, history
 from torchgp.runs.checkpoint import WHERE_TO_RUN, Checkpoint
 from torchgp.runs.fingerprint import fingerprint, require_same
@@ -181,13 +184,19 @@ class Run:
         return model
 
     def _appraised(self, result: Result) -> Result:
-        search, front = self.search, tuple(map(self._validated, result.front))
-        loss = search.scorer.table.loss
-        front = with_uncertainty(front, self.problem, loss, str(search.device), search.backend)
+        search, scorer = self.search, self.search.last_scorer
+        result, weighed = result.with_each(self._validated), None
+        if isinstance(scorer, TargetScorer) and scorer.is_weighted:
+
+            def weighed(data: Data) -> tuple[Data, Weighting]:
+                return scorer.by_target(data)[0], scorer.weightings[0]
+
+        where = str(search.device), search.backend
+        front = with_uncertainty(result.front, self.problem, scorer.table.loss, *where, weighed)
         return replace(result, front=front)
 
     def _validated(self, member: Member) -> Member:
-        scorer, held_out = self.search.scorer, self.held_out
+        scorer, held_out = self.search.last_scorer, self.held_out
         if held_out is None or not isinstance(scorer, RowScorer):
             return member
         data = held_out.data(held_out.X.device, scorer.table.loss)

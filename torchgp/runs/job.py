@@ -126,7 +126,10 @@ class Job:
         rows, options = (table.X, table.y, table.weights, table.variables), self.table
         if not options.classifies:
             groups = None if options.group is None else table.labels[options.group]
-            return Regression(*rows, sigma=table.sigma, groups=groups, target=table.target)
+            problem = Regression(*rows, sigma=table.sigma, groups=groups, target=table.target)
+            if table.places is not None:
+                problem.numbers = table.places[problem.numbered(range(len(problem))),]
+            return problem
         class_weight: Any = options.class_weight
         if isinstance(class_weight, dict):  # its keys are text, and labels may be numbers
             labels = {str(label): label for label in set(table.y.tolist())}

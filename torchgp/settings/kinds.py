@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from torchgp.errors import unknown
-from torchgp.language.losses import LOSSES
+from torchgp.language.losses import AUTO, LOSSES
 from torchgp.language.operators import OPERATORS, BuiltIn, Operator
 
 _SYMBOLS = {op.symbol: op.name for op in OPERATORS.values() if op.symbol and op.arity == 2}
@@ -74,7 +74,7 @@ Operators = Annotated[
     BeforeValidator(_names),
     AfterValidator(lambda operators: tuple(dict.fromkeys(operators))),
 ]
-LossChoice: Any = _name_or_function("loss", *LOSSES)
+LossChoice: Any = _name_or_function("loss", AUTO, *LOSSES)
 OptimiserChoice: Any = _name_or_function("optimiser", "lm", "adam", "lbfgs", "none")
 SelectionChoice: Any = _name_or_function(
     "selection", "pareto", "tournament", "truncation", "lexicase", "nsga2"

@@ -29,7 +29,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         **{"selection": "tournament", "survival": "generational", "tournament_size": 7},
         **{"crossover_rate": 0.8, "mutation_rate": 0.2, "mutations": ("subtree", "point")},
         **{"rescale": False, "simplify": False, "polish": False, "guided_sites": 0},
-        **{"optimiser": "none", "linear_scaling": False},
+        **{"optimiser": "none", "linear_scaling": False, "loss": "squared"},
     }
 }
 
@@ -108,7 +108,9 @@ class Settings(BaseModel):
     )
 
     # The loss
-    loss: kinds.LossChoice = Field("squared", description="The loss that is minimised.")
+    loss: kinds.LossChoice = Field(
+        "auto", description="The loss that is minimised; auto learns the noise from the data."
+    )
     huber_delta: float | None = Field(
         None,
         gt=0,

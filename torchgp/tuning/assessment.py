@@ -12,12 +12,14 @@ from torchgp.io.model import Model
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member, Result
 from torchgp.language.nodes import Node, Variable
+from torchgp.language.noise import Noise
 from torchgp.language.operators import OPERATORS
 from torchgp.problems.regression import Regression
 from torchgp.problems.scorer import share_saved
 from torchgp.tuning.covariance import Array, estimate, independent, unit_factor
 from torchgp.tuning.landscape import Landscape
 from torchgp.tuning.naming import Plan, listed
+from torchgp.tuning.noise import LearntNoise
 from torchgp.tuning.settling import ULPS, Footing, on_bound
 from torchgp.tuning.solving import Solver
 from torchgp.tuning.tuned import Tuned
@@ -28,10 +30,17 @@ ENTANGLED = 0.999  # a correlation that is worth a warning, where an error excee
 
 
 def assess(
-    solver: Solver, found: Footing, problem: Regression, weight: float, settings: dict[str, Any]
+    solver: Solver,
+    found: Footing,
+    problem: Regression,
+    weight: float,
+    settings: dict[str, Any],
+    learnt: LearntNoise | None = None,
 ) -> Tuned:
     """`weight` is the mean of the weights as the user gave them."""
-    plan, landscape, rows = solver.plan, solver.landscape, len(problem)
+    plan, landscape = solver.plan, solver.landscape
+    gross = np.zeros(len(problem), bool) if learnt is None else learnt.gross
+    rows = int((~gross).sum())
     names, point, converged = plan.free, found.point.tolist(), solver.converged(found)
     bound = np.flatnonzero(on_bound(landscape, found.point)).tolist()
     inside = [index for index in range(len(names)) if index not in bound]
@@ -39,6 +48,10 @@ def assess(
     noise = max(loss, found.rounding / ULPS**2 / rows)  # an exact fit still has its rounding
     known = estimate(jacobian, landscape.inspected, inside, rows, problem.precision, noise)
     known = known if converged else known._replace(covariance=None)
+    noises: tuple[Noise, ...] = ()
+    if learnt is not None:
+        noises = (learnt.noise(1 - known.freedom / rows),)
+        known = known._replace(noise=noises[0].scale ** 2)
 
     steps = {parameter for _, parameter in landscape.thresholds} & set(found.idle)
     sets = _indistinguishable(unit_factor(jacobian[1:])[0], [i for i in inside if i not in steps])
@@ -70,7 +83,7 @@ def assess(
     if converged and known.covariance is None:
         notes.append("there are no standard errors: the rows are too few to show the noise")
 
-    squares, variance = _mean_squares(landscape, found, problem)
+    squares, variance = _mean_squares(landscape, found, problem, ~gross)
     rss = squares * rows * (problem.precision or weight)
     member = Member(
         plan.form.at(point),
@@ -81,6 +94,9 @@ def assess(
     )
     reason = "converged" if converged else "not converged"
     result = Result((_signed(member),), 0, 0, settings["starts"], settings["seed"], reason)
+    result = replace(
+        result, noise=noises, outliers=problem.numbered(np.flatnonzero(gross).tolist())
+    )
     values = plan.fixed | dict(zip(names, point, strict=True))
     return Tuned(
         form=_with_names(plan),
@@ -117,12 +133,16 @@ def _signed(member: Member) -> Member:
     return replace(member, expression=formula, uncertainty=known)
 
 
-def _mean_squares(landscape: Landscape, found: Footing, problem: Regression) -> tuple[float, float]:
-    """Of the residuals, and of the target about its mean."""
+def _mean_squares(
+    landscape: Landscape, found: Footing, problem: Regression, kept: np.ndarray
+) -> tuple[float, float]:
+    """Of the residuals, and of the target about its mean, on the `kept` rows."""
     y = problem.y.double()
     weights = torch.ones_like(y) if problem.weights is None else problem.weights
     residuals = y - landscape.values(found.point, landscape.data).to(y)
-    deviations = y - y[0] - (weights * (y - y[0])).mean()
+    if not kept.all():
+        y, weights, residuals = (each[torch.from_numpy(kept)] for each in (y, weights, residuals))
+    deviations = y - y[0] - (weights * (y - y[0])).sum() / weights.sum()
     return float((weights * residuals**2).mean()), float((weights * deviations**2).mean())
 
 

@@ -14,14 +14,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchgp.engine.data import Data
-from torchgp.language.losses import LOGISTIC, LOSSES, SQUARED
+from torchgp.language.losses import LOG_SQUARED, LOGISTIC, LOSSES, SQUARED
 
 Array = NDArray[np.float64]
 
 #: A column is redundant if others give all of it but this share, which is rounding.
 REDUNDANT = 1e-11
 LEAST_SIDE = 5  # rows on each side of the formula, for the density of errors to be estimated
-_LIKELIHOODS = [LOSSES[name].value for name in ("squared", "relative", "poisson")]
+_LIKELIHOODS = [
+    each.value for each in (SQUARED, LOG_SQUARED, LOSSES["relative"], LOSSES["poisson"])
+]
 
 
 class Estimate(NamedTuple):

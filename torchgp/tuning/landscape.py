@@ -20,7 +20,6 @@ from torchgp.fitting.refinement import row_losses
 from torchgp.fitting.thresholds import COMPARISONS, fit_thresholds
 from torchgp.language.losses import SQUARED
 from torchgp.tuning.forms import linked
-from torchgp.tuning.uncertainty import sample
 
 THRESHOLD_ROUNDS = 4
 JACOBIAN_CELLS = 1 << 23  # past so many, the Jacobian is that of a sample
@@ -62,7 +61,7 @@ class Landscape:
 
     @cached_property
     def inspected(self) -> Data:
-        return sample(self.data, JACOBIAN_CELLS // (1 + int(self.slots.max())))
+        return self.data.sampled(JACOBIAN_CELLS // (1 + int(self.slots.max())))
 
     def jacobian(self, point: Tensor) -> Tensor:
         """(1 + parameters, rows), on the `inspected` rows."""

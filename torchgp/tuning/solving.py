@@ -15,7 +15,6 @@ from torchgp.tuning.naming import Plan
 from torchgp.tuning.settling import Footing, polished
 from torchgp.tuning.starts import draw_starts
 from torchgp.tuning.structure import is_kinked
-from torchgp.tuning.uncertainty import sample
 
 POLISH_STEPS = 60
 #: A race of starts: the steps of each heat, its rows, and the share of its entrants that go on.
@@ -90,13 +89,13 @@ class Solver:
     def race(self, count: int, seed: int) -> Tensor:
         """The winner among `count` random starts. All descend at once, and the worst drop out."""
         table, rng = self.landscape.data, np.random.default_rng(seed)
-        field = self.landscape.on(sample(table, HEATS[0][1]))
+        field = self.landscape.on(table.sampled(HEATS[0][1]))
         points = self._tensor(draw_starts(self.plan, field.data, count, rng))
         self._require_defined(field, points)
         solved = field.projected(points).solved(points)
         points = solved.where((field.loss(solved) < field.loss(points))[:, None], points)
         for steps, rows, share in HEATS:
-            field = self.landscape.on(sample(table, rows))
+            field = self.landscape.on(table.sampled(rows))
             steps = min(steps, self.effort.iterations) * (self.optimiser is not leave_alone)
             effort = replace(self.effort, iterations=steps, tolerance=RACE_TOLERANCE)
             moved = field.descend(points, self.optimiser, effort, project=self.is_lm)

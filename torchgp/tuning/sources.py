@@ -9,7 +9,7 @@ from typing import Any
 from torchgp.errors import FormulaError
 from torchgp.io.model import Fitted
 from torchgp.language.expression import Expression
-from torchgp.language.losses import LOSSES
+from torchgp.language.losses import AUTO, LOSSES
 from torchgp.language.nodes import Variable
 from torchgp.language.operators import Operator
 from torchgp.tuning.naming import Named, name_numbers, name_text, refuse_team
@@ -67,7 +67,7 @@ class Source:
         """A model is refitted under its own loss, unless another is given."""
         if "loss" in given:
             return given
-        if (name := str(self.loss.get("loss", "squared"))) not in LOSSES:
+        if (name := str(self.loss.get("loss", "squared"))) not in (AUTO, *LOSSES):
             raise FormulaError(f'the model does not hold its loss "{name}"; give that, or another')
         return self.loss | given
 

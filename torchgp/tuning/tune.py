@@ -16,6 +16,7 @@ from torchgp.fitting.losses import resolve_loss
 from torchgp.fitting.objective import Effort
 from torchgp.fitting.optimisers import resolve_optimiser
 from torchgp.language.expression import Expression
+from torchgp.language.losses import AUTO
 from torchgp.language.operators import Operator
 from torchgp.problems.regression import Regression
 from torchgp.settings import Settings
@@ -24,6 +25,7 @@ from torchgp.tuning.covariance import independent, unit_factor
 from torchgp.tuning.forms import programs_of, whole_exponents
 from torchgp.tuning.landscape import Landscape
 from torchgp.tuning.naming import Limits, Named, Plan, plan
+from torchgp.tuning.noise import LearntNoise
 from torchgp.tuning.solving import Solver
 from torchgp.tuning.sources import Source
 from torchgp.tuning.structure import linear_parameters
@@ -63,7 +65,8 @@ def tune(
     In text, each name that is not a column is a constant. Of a model or an `Expression`, the
     numbers are. `X` is (rows, variables), one column, a data frame or a mapping of columns.
     `starts` is 1 if every constant has a start in `init`, and else 1,000. `settings` are a search's
-    loss, huber_delta, quantile, optimiser, learning_rate, seed, device, backend and n_jobs.
+    loss, huber_delta, quantile, optimiser, learning_rate, seed, device, backend and n_jobs. The
+    loss is the squared error unless it is given, or a model has its own.
     """
     source = Source.of(formula, tuple(operators))
     chosen = _settings(source, settings)
@@ -97,7 +100,11 @@ def tune(
         record |= {"starts": starts, "iterations": iterations}
         total = len(problem) if weights is None else as_floats(weights, "weights").double().sum()
         found = solver.solve(starts, record["seed"])
-        tuned = assess(solver, found, problem, float(total) / len(problem), record)
+        learnt = None
+        if chosen.loss == AUTO and sigma is None:
+            learnt = LearntNoise(solver, found, starts, record["seed"])
+            solver, found = learnt.solver, learnt.found
+        tuned = assess(solver, found, problem, float(total) / len(problem), record, learnt)
     if not tuned.converged:
         warnings.warn(tuned.warnings[0], RuntimeWarning, stacklevel=3)
     return tuned
@@ -128,7 +135,7 @@ def _settings(source: Source, given: dict[str, Any]) -> Settings:
         if name not in _SETTINGS:
             raise SettingsError(unknown("option", name, (*_SETTINGS, *_KEYWORDS)))
     given = {name: value for name, value in given.items() if value is not None}
-    return Settings(**{"seed": 0, "device": "cpu"} | source.loss_settings(given))
+    return Settings(**{"seed": 0, "device": "cpu", "loss": "squared"} | source.loss_settings(given))
 
 
 def _mapping(given: Any, option: str) -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 """What the data says of the constants of each formula on a front."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +10,13 @@ import torch
 from torchgp.engine.data import Data
 from torchgp.engine.devices import resolve_device
 from torchgp.engine.threads import threads
+from torchgp.language.algebra import numbers
+from torchgp.language.expression import Expression
 from torchgp.language.front import Member, Uncertainty
 from torchgp.language.losses import Loss
+from torchgp.model_selection.noise import sized
 from torchgp.problems.problem import Problem, TableProblem
+from torchgp.problems.weighting import Weighting, host
 from torchgp.tuning.covariance import Estimate, estimate
 from torchgp.tuning.forms import Form, linked, programs_of, whole_exponents
 
@@ -29,10 +33,12 @@ def with_uncertainty(
     loss_record: Loss,
     device: str | torch.device = "cpu",
     backend: str = "auto",
+    weighed: Callable[[Data], tuple[Data, Weighting]] | None = None,
 ) -> tuple[Member, ...]:
     """`front`, which minimises `loss_record` on `problem`, with each `uncertainty` that is known.
 
-    It stays None for teams, groups and custom problems.
+    Where noise was learnt, `weighed` gives rows as it weighs them. The uncertainty stays None for
+    teams, groups and custom problems.
     """
     if not isinstance(problem, TableProblem) or len(problem.outputs) > 1 or problem.y.ndim > 1:
         return tuple(front)
@@ -45,16 +51,34 @@ def with_uncertainty(
     if not forms:
         return tuple(front)
     programs, slots = programs_of(list(forms.values()), resolve_device(device))
-    data = sample(weighted_rows(problem, loss_record, programs.device), FRONT_ROWS)
+    plain = data = weighted_rows(problem, loss_record, programs.device).sampled(FRONT_ROWS)
+    rows, weighting = len(problem), None
+    if weighed is not None:
+        data, weighting = weighed(plain)
+        assert data.weights is not None
+        rows = round(rows * float((kept := data.weights > 0).double().mean()))
+        plain, data = plain[kept], data[kept]
     jacobians = programs.backend(backend).jacobian(linked(programs, slots), data).cpu()
     members, precision = list(front), getattr(problem, "precision", None)
     for (place, form), jacobian in zip(forms.items(), jacobians, strict=True):
-        constants, held = form.expression.constants, whole_exponents(form.expression)
+        constants, held = form.expression.constants, exact_numbers(form.expression)
         order = [index for index in by_roundness(constants) if not held[index]]
-        own = jacobian[: 1 + len(constants)]
-        found = estimate(own, data, order, len(problem), precision, front[place].loss)
+        own, loss = jacobian[: 1 + len(constants)], None if weighed else front[place].loss
+        found = estimate(own, data, order, rows, precision, loss)
+        if weighting is not None:
+            noise = sized(weighting, plain, host(own[0]), 1 - found.freedom / rows)
+            found = found._replace(noise=noise.scale**2)
         members[place] = replace(front[place], uncertainty=by_constant(found, form))
     return tuple(members)
+
+
+def exact_numbers(expression: Expression) -> list[bool]:
+    """By `Expression.constants`: whole exponents, and numbers with a name, such as 2 or pi."""
+    pairs = zip(expression.constants, whole_exponents(expression), strict=True)
+    return [
+        whole or numbers.ratio_near(abs(value)) is not None or abs(value) in numbers.BASES
+        for value, whole in pairs
+    ]
 
 
 def by_roundness(constants: Sequence[float]) -> list[int]:
@@ -70,15 +94,6 @@ def weighted_rows(problem: TableProblem, loss: Loss, device: torch.device) -> Da
         return data
     weights = data.weights ** (loss.degree / 2)
     return data.changed(weights=weights / weights.mean())
-
-
-def sample(data: Data, most: int) -> Data:
-    """One row at random from each of `most` stretches: even steps could fall in with a grid."""
-    if len(data) <= most:
-        return data
-    edges = np.arange(most + 1) * len(data) // most
-    rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
-    return data[torch.from_numpy(rows).to(data.X.device)]
 
 
 def by_constant(found: Estimate, form: Form) -> Uncertainty | None:

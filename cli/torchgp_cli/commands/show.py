@@ -13,10 +13,13 @@ def show(
     errors: Annotated[
         bool, typer.Option("--errors", help="List the constants with their standard errors.")
     ] = False,
+    whole: Annotated[
+        bool, typer.Option("--all", help="List the best formula of every size.")
+    ] = False,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     plugin: PluginOption = None,
 ) -> None:
-    """Print the front of a finished run."""
+    """Print the result of a finished run."""
     from torchgp_cli import results
 
     if json and tree:
@@ -27,4 +30,4 @@ def show(
     elif tree:
         results.print_tree(model, errors=errors)
     else:
-        results.print_front(model, errors=errors)
+        results.print_front(model, errors=errors, whole=whole)

@@ -45,7 +45,10 @@ def tune(
     iterations: Annotated[int, _option("Fit", "The most steps of one descent.")] = 1000,
     loss: Annotated[
         str | None,
-        _option("Fit", "squared (or a model's own), absolute, huber, quantile, relative, poisson."),
+        _option(
+            "Fit",
+            "squared (or a model's own), auto, absolute, huber, quantile, relative or poisson.",
+        ),
     ] = None,
     huber_delta: Annotated[float | None, _option("Fit", "Where Huber's loss turns linear.")] = None,
     quantile: Annotated[float | None, _option("Fit", "The level of the quantile loss.")] = None,

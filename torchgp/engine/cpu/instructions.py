@@ -18,7 +18,7 @@ from torchgp.engine.cpu.lanes import VECTOR_BYTES
 from torchgp.engine.cpu.maths import Maths
 from torchgp.engine.elementary import adjoints, value
 from torchgp.engine.primitives import PRIMITIVES
-from torchgp.language.losses import LOGISTIC, LOSSES, SQUARED, Loss
+from torchgp.language.losses import LOG_SQUARED, LOGISTIC, LOSSES, SQUARED, Loss
 from torchgp.language.operators import Operator
 
 # An operator's value has its code, and the adjoint of its argument i has code + (1 + i) * ADJOINT.
@@ -58,7 +58,7 @@ for _name, _op in PRIMITIVES.items():
     _INSTRUCTIONS[CODE[_name]] = _value(_op)
     for _argument in range(_op.arity):
         _INSTRUCTIONS[CODE[_name] + (1 + _argument) * ADJOINT] = _adjoint(_op, _argument)
-for _loss in (*LOSSES.values(), LOGISTIC):
+for _loss in (*LOSSES.values(), LOGISTIC, LOG_SQUARED):
     if _loss is not SQUARED:
         LOSS_CODES[_loss.value] = _first = 3 * (ADJOINT + len(LOSS_CODES))
         _INSTRUCTIONS |= {_first + step: compute for step, compute in _of_loss(_loss).items()}

@@ -22,7 +22,7 @@ from torchgp.language.operators import REAL
 COMBINED_VARIABLES = 10  # the enumeration combines this many at a time
 SINGLE_VARIABLES = 64  # this many are entered on their own
 SYMMETRY_ROWS = 96
-NARROW = 1e-3  # a column's range, as a share of its size
+NARROW = 0.02  # a column's range, as a share of its size
 
 
 @dataclass(frozen=True)
@@ -116,9 +116,9 @@ def _symmetries(
 
 
 def _columns(data: Data, grammar: Grammar) -> Population:
-    """Each variable or, if it barely varies as timestamps do, its distance from an origin."""
+    """Each variable or, if it barely varies as years do, its distance from an origin."""
     low, high = data.X.aminmax(dim=0)
-    unit = 10 ** (high - low).log10().ceil()
+    unit = 10 ** (high - low).log10().floor()
     narrow = (high > low) & (high - low < NARROW * low.abs())
     origin = (low / unit).floor() * unit
     shift = grammar.leaves(FIXED * narrow, -origin.where(narrow, 0.0))

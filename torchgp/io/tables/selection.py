@@ -78,6 +78,7 @@ def read_training_table(
         labels={name: tags[name][keep] for name in labels},
         left_out=left_out,
         dropped_rows=int((~keep).sum()),
+        places=None if keep.all() else np.flatnonzero(keep),
         weights=None if weights is None else values[weights],
         sigma=None if sigma is None else values[sigma],
         encoded={name: tuple(column.name for column in made[name]) for name in made},

@@ -1,6 +1,6 @@
 """A table that is ready for a search, and the account of how it was read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +23,11 @@ class TrainingTable:
     sigma: np.ndarray | None = None  # (rows,)
     encoded: dict[str, tuple[str, ...]] = field(default_factory=dict)  # column -> its inputs
     notes: tuple[str, ...] = ()
+    places: np.ndarray | None = None  # (rows,): of each in the file, from 0, if any were dropped
+
+    def numbered(self, rows: Sequence[int]) -> tuple[int, ...]:
+        """The places of some `rows` among all of the file's."""
+        return tuple(rows if self.places is None else self.places[list(rows)].tolist())
 
     @property
     def targets(self) -> tuple[str, ...]:

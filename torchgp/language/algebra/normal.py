@@ -25,6 +25,7 @@ _ROOTS = {"sqrt": 0.5}
 _PARITY = dict.fromkeys(("sin", "tan", "asin", "atan", "sinh", "tanh", "erf", "cbrt"), -1)
 _PARITY |= dict.fromkeys(("cos", "cosh", "abs"), 1)
 _LARGEST_EXPONENTIAL = 30.0  # exp(x + c) is exp(c)*exp(x) only where that cannot overflow
+_LARGEST_PHASE = 1e6  # beyond it, taking out whole turns would lose digits
 
 
 def normal_form(expression: Expression, positive: Collection[int]) -> Sum:
@@ -123,6 +124,8 @@ def call(name: str, *arguments: Sum) -> Sum:
         return s
     if name == "exp" and 0 < abs(offset) < _LARGEST_EXPONENTIAL:
         return scale(call(name, s[1:]), math.exp(offset))
+    if name in ("sin", "cos") and 2 * math.tau < abs(offset) < _LARGEST_PHASE:
+        return call(name, add(s[1:], number(math.remainder(offset, math.tau))))
     if name in _PARITY and all(c < 0 for monomial, c in s if monomial):
         return scale(call(name, scale(s, -1)), _PARITY[name])
     if len(s) == 1 and len(s[0][0]) == 1:
