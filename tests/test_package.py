@@ -38,7 +38,7 @@ assert "sympy" not in sys.modules
 
 
 LAYERS = ["estimators", "sweeps", "report", "runs", "display", "tuning", "io", "export"]
-LAYERS += ["evolution", "problems", "fitting", "rewriting"]
+LAYERS += ["evolution", "model_selection", "problems", "fitting", "rewriting"]
 LAYERS += ["engine", "settings", "language", "errors"]
 
 

@@ -178,3 +178,21 @@ def test_an_earlier_run_is_not_overwritten(command):
     assert code == 2
     assert "already holds a run" in err
     assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
+
+
+def test_the_noise_a_gross_error_and_a_guess_are_shown(command, tmp_path):
+    rng = np.random.default_rng(0)
+    x = 10 ** rng.uniform(-2, 2, 80)
+    y = list(map(str, 3.3 * x**1.27 * rng.normal(1, 0.02, 80)))
+    y[2], y[9] = "", "-999"  # the empty row is dropped, and still counted
+    (tmp_path / "t.csv").write_text("x,y\n" + "\n".join(map("{},{}".format, x, y)))
+    options = ("--generations", 6, "--seed", 0, "--guess", "2*x", "--out", "run")
+    text = command("fit", "t.csv", *options).out
+    assert re.search(r"noise: about [12](\.\d)?% of the value", text)
+    assert "a gross error: row 10 " in text and re.search(r"guess +x\*\d", text)
+    found = command("show", "run", "--json").json
+    assert (found["noise"]["kind"], found["outliers"]) == ("proportional", [10])
+    whole = command("show", "run", "--all").out
+    assert len(whole.splitlines()) > len(command("show", "run").out.splitlines())
+    tuned = command("tune", "a*x**b", "t.csv", "--loss", "auto", "--json").json
+    assert (tuned["noise"]["kind"], tuned["outliers"]) == ("proportional", [10])

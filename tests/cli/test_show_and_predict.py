@@ -53,7 +53,7 @@ def test_the_header_stays_text(command, target, header):
 
 def test_show_marks_the_pick(command):
     lines = [line.split() for line in command("show", ".").out.splitlines()]
-    assert lines[2:4] == [["1", "1", "0.00000", "2"], ["*", "3", "0.1", "0.90000", "a/3"]]
+    assert lines[2:4] == [["1", "1", "0.00000", "10x", "2"], ["*", "3", "0.1", "0.90000", "a/3"]]
     assert ["y", "=", "a/3"] in lines
 
 

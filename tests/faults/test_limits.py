@@ -28,6 +28,7 @@ KINDS = {
 def test_the_best_is_kept_within_the_limits(search, kind):
     problem, settings = KINDS[kind]
     limits = {"max_size": 7, "max_depth": 3, "population_size": 30, "mutation_rate": 1.0}
+    settings = {"loss": "squared"} | settings  # learning the noise again changes every loss
     made, before = search(problem, generations=8, restart_after=2, **limits, **settings), ()
     for state in made:
         for old in before:

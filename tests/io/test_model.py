@@ -51,7 +51,7 @@ BAD_FILES = {
     "nested": (b"[" * 100_000, "not a torchgp model"),
     "foreign": (b'{"weights": []}', "not a torchgp model"),
     "list": (b"[]", "not a torchgp model"),
-    "newer": (changed(format_version=3, front="?"), "version 3.*upgrade"),
+    "newer": (changed(format_version=4, front="?"), "version 4.*upgrade"),
     "oversized": (b" " * (MAX_BYTES + 1), "too large"),
     "no front": (changed(front=[]), "damaged: front"),
     "pick": (changed(pick=2), "damaged: its pick"),

@@ -131,7 +131,7 @@ def test_a_bad_file_is_refused(checkpoint, tmp_path):
         np.lib.format.write_array_header_1_0(buffer := io.BytesIO(), claim)
         archive.writestr("header.npy", buffer.getvalue())
     refused()
-    header = json.loads(arrays["header"].item()) | {"format_version": 2}
+    header = json.loads(arrays["header"].item()) | {"format_version": 3}
     np.savez(path, **arrays | {"header": json.dumps(header).encode()})
     refused("newer than this release")
 

@@ -61,9 +61,10 @@ def test_weights_are_relative_and_sigma_is_absolute(known):
 @pytest.mark.parametrize(
     "formula, free",
     [
-        ("4*pi*x/3", [True, False, False]),
+        ("4*pi*x/3", [False, False, False]),
+        ("2.01*pi*x/3", [True, False, False]),
         ("2*x*1.26", [False, True]),
-        ("0.1*x**4", [True, False]),
+        ("0.1003*x**4", [True, False]),
         ("if(x < 2.1, 2.6*x, 2.9*x)", [False, True, True]),
         ("x", []),
     ],
@@ -130,7 +131,7 @@ def test_a_band_for_new_rows_covers_them_even_after_few_rows():
 
 
 def test_a_classifier_has_the_errors_of_its_likelihood_unless_it_parts_the_classes():
-    member = Member(Expression.parse("1.5*x - 2", ["x"]), 0.5, 0.0, accuracy=0.7)
+    member = Member(Expression.parse("1.51*x - 2.01", ["x"]), 0.5, 0.0, accuracy=0.7)
     chance = 1 / (1 + np.exp(-member.expression(X)))
     labels = np.random.default_rng(0).random(len(X)) < chance
     (found,) = with_uncertainty([member], Classification(X, labels), LOGISTIC)

@@ -61,7 +61,13 @@ def _compared(loss: float, picked: float) -> str:
     if not 0 < picked < math.inf or not loss < EXACTLY * picked:
         return ""
     ratio = loss / picked
-    return f"{ratio - 1:+z.{1 if abs(ratio - 1) < 0.1 else 0}%}" if ratio < 2 else f"{ratio:.3g}x"
+    if 10 <= ratio < 1e4:
+        return f"{ratio:.0f}x"
+    return (
+        f"{ratio - 1:+z.{1 if abs(ratio - 1) < 0.1 else 0}%}"
+        if ratio < 2
+        else f"{ratio:.2g}x".replace("e+0", "e").replace("e+", "e")
+    )
 
 
 def _table(rows: Sequence[Row], more: dict[str, list[str]], screen: Console, wrap: bool) -> Table:

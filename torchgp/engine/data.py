@@ -92,8 +92,8 @@ class Data:
 
     @property
     def as_squares(self) -> "Data":
-        """With a weighted squared error, which stands for the loss where the fit is close."""
-        return self if self.loss.quadratic else self._squares
+        """With a weighted squared error in place of a loss that is nearly one."""
+        return self._squares if self.loss.nearly_quadratic else self
 
     @cached_property
     def _squares(self) -> "Data":

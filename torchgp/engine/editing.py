@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchgp.engine.codes import FIRST_VARIABLE, FIXED, PAD
-from torchgp.engine.shapes import fixed_room, look_up, table
+from torchgp.engine.shapes import look_up, table
 from torchgp.engine.trees import Trees
 
 T = TypeVar("T", bound=Trees)
@@ -17,13 +17,7 @@ T = TypeVar("T", bound=Trees)
 
 def _width(sizes: Tensor, bound: int) -> int:
     """Room for trees of `sizes`, which are known not to pass `bound`."""
-    if (room := fixed_room()) is not None:
-        return min(bound, room)
     return max(int(sizes.max()), 1) if len(sizes) else 1
-
-
-def _checked(trees: T, sizes: Tensor) -> T:
-    return trees if fixed_room() is None else invalidated(trees, sizes > trees.width)
 
 
 def invalidated(trees: T, marks: Tensor) -> T:
@@ -39,7 +33,7 @@ def trimmed(trees: T, most: int | None = None) -> T:
     """Without the padding that no tree needs. A tree of more than `most` nodes becomes invalid."""
     if most is not None and trees.width > most:
         trees = invalidated(trees, trees.sizes > most).resized(most)
-    return trees if fixed_room() else trees.resized(_width(trees.sizes, trees.width))
+    return trees.resized(_width(trees.sizes, trees.width))
 
 
 def _copy_runs(sources: Sequence[T], first: Tensor, count: Tensor, bound: int) -> T:
@@ -54,7 +48,7 @@ def _copy_runs(sources: Sequence[T], first: Tensor, count: Tensor, bound: int) -
     used = positions < ends[:, -1:]
     source = (shift[:, :-1].cumsum(1) + positions) * used
     codes, constants = codes.gather(1, source) * used, constants.gather(1, source).where(used, 0.0)
-    return _checked(sources[0].with_nodes(codes, constants), ends[:, -1])
+    return sources[0].with_nodes(codes, constants)
 
 
 def subtree(trees: T, node: Tensor) -> T:
@@ -91,7 +85,7 @@ def compact(like: T, codes: Tensor, constants: Tensor) -> T:
     places = (places * used).clamp_(max=width)  # padding lands in a column that is cut off
     codes = codes.new_zeros(len(codes), width + 1).scatter_(1, places, codes)[:, 1:]
     constants = constants.new_zeros(len(codes), width + 1).scatter_(1, places, constants)[:, 1:]
-    return _checked(like.with_nodes(codes, constants), sizes)
+    return like.with_nodes(codes, constants)
 
 
 def apply(code: Tensor | int, *arguments: T) -> T:

@@ -101,7 +101,7 @@ class Grammar:
     def small_enough(self, individuals: Trees) -> Tensor:
         fits, outputs = individuals.sizes <= self.max_size, len(self.anatomy.outputs)
         if self.complexity or outputs > 1:
-            counts = look_up(self._node_counts, individuals.codes)
+            counts = look_up(self.node_counts, individuals.codes)
             fits &= counts.sum(1) <= self.max_size
             if outputs > 1 and not self.anatomy.is_template:
                 parts = individuals.parts.clamp(0, len(self.anatomy.parts) - 1)
@@ -161,7 +161,7 @@ class Grammar:
         return look_up(self.node_nats, trees.codes).sum(1)
 
     @cached_property
-    def _node_counts(self) -> Tensor:  # (codes,)
+    def node_counts(self) -> Tensor:  # (codes,)
         counts = [0.0] + [1.0] * (FIRST_VARIABLE - 1 + max(self.vocabulary.columns, len(HOLES)))
         for code, count in self.complexity:
             counts[code] = count
@@ -169,11 +169,11 @@ class Grammar:
 
     @cached_property
     def node_nats(self) -> Tensor:  # (codes,)
-        extra = [0.5 * math.log(len(self.vocabulary.variables) or 1)] * len(self._node_counts)
+        extra = [0.5 * math.log(len(self.vocabulary.variables) or 1)] * len(self.node_counts)
         extra[PAD], extra[FIXED], extra[CONSTANT] = 0, FIXED_NATS, CONSTANT_NATS
         for code, op in enumerate(self.vocabulary.operators, FIRST_OPERATOR):
             extra[code] = op.rarity if op in self.operators else math.inf
-        return NODE_NATS * self._node_counts + self._node_counts.new_tensor(extra)
+        return NODE_NATS * self.node_counts + self.node_counts.new_tensor(extra)
 
 
 def with_fixed_exponents(trees: Population) -> Population:

@@ -9,7 +9,6 @@ from torch.nn.functional import pad
 
 from torchgp.engine.anatomy import Anatomy
 from torchgp.engine.expansion import Expansion, Nodes, expansion
-from torchgp.engine.shapes import FIXED_PARAMETERS, fixed_room
 from torchgp.engine.trees import Trees
 
 
@@ -64,7 +63,7 @@ def _parametrised(trees: Trees, tuned: Tensor | None) -> Linked:
     if tuned is None:
         return Linked(trees, torch.zeros_like(trees.codes), trees.constants[:, :0])
     slots = _slots(tuned)
-    count = FIXED_PARAMETERS if fixed_room() else int(slots.max()) if len(trees) else 0
+    count = int(slots.max()) if len(trees) else 0
     parameters = trees.constants.new_zeros(len(trees), count + 1)
     parameters = parameters.scatter(1, slots, trees.constants.where(slots > 0, 0.0))[:, 1:]
     return Linked(trees, slots, parameters)
@@ -88,8 +87,7 @@ def write_back(trees: Trees, tuned: Tensor, parameters: Tensor) -> Tensor:
 
 
 def _slots(tuned: Tensor) -> Tensor:
-    slots = tuned.cumsum(1) * tuned
-    return slots * (slots <= FIXED_PARAMETERS) if fixed_room() else slots
+    return tuned.cumsum(1) * tuned
 
 
 def _write(constants: Tensor, slots: Tensor, parameters: Tensor) -> Tensor:

@@ -5,8 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from torchgp.engine.editing import invalidated, trimmed
-from torchgp.engine.shapes import fixed_room, select
+from torchgp.engine.shapes import select
 from torchgp.engine.threads import in_parallel
 from torchgp.evolution.brood import Brood
 from torchgp.evolution.chance import Chance
@@ -33,7 +32,7 @@ def breed(state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor
     sizes, order = brood.programs.sizes.sort(descending=True, stable=True)
     order = order[select(sizes <= state.islands.caps[brood.homes[order]] + SIMPLIFIER_SLACK)]
     # Grooming costs by the padded width, so programs of like size go together.
-    classes = () if fixed_room() or len(order) < LEAST_CLASSIFIED else SIZE_CLASSES
+    classes = () if len(order) < LEAST_CLASSIFIED else SIZE_CLASSES
     parts = order.tensor_split([int(quantile * len(order)) for quantile in classes])
     groomers = [partial(groom, brood[part], state, env) for part in parts]
     broods, keys, fits = zip(*in_parallel(groomers, most), strict=True)
@@ -44,9 +43,6 @@ def breed(state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor
         salt = (birth * env.islands)[brood.homes] + brood.homes
         seen, new = remember(seen, torch.cat(keys) + salt * 0x9E3779B97F4A7C1)
         kept &= new | chance.happens(RETRY_SHARE, len(new))
-    if fixed_room():
-        programs = trimmed(invalidated(brood.programs, ~kept), env.grammar.max_size)
-        return Brood(programs, brood.homes), seen
     return brood[select(kept)], seen
 
 

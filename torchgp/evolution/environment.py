@@ -25,8 +25,6 @@ from torchgp.settings.search import DEVICE_DEFAULTS, Settings
 
 SMALLEST_ISLAND = 16
 SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is simplified
-#: The devices on which a generation keeps to fixed shapes, if nothing else asks them to wait.
-QUEUED_DEVICES = ("cuda",)
 
 
 class Environment:
@@ -60,16 +58,8 @@ class Environment:
         wanted = min(settings.islands, max(population // SMALLEST_ISLAND, 1))
         self.islands = max(wanted, -(population // -self.selection.largest_island))
 
-        queued = self.device.type in QUEUED_DEVICES
-        fixed = (
-            queued
-            and grammar.is_simple
-            and not grammar.vocabulary.defined
-            and self.scorer.rows_apart
-        )
-        self.room = grammar.max_size + SIMPLIFIER_SLACK if fixed else None
+        self.n_jobs = settings.n_jobs
         # A user's function may not be safe to call from two threads.
-        self.n_jobs = 1 if queued else settings.n_jobs
         self.stages_in_parallel = self.scorer.sampled and not settings.has_functions
 
     @cached_property

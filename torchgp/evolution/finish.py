@@ -1,5 +1,6 @@
 """Hands the last state of a search to model selection."""
 
+import math
 from typing import Any
 
 from torchgp.errors import SettingsError
@@ -11,11 +12,14 @@ from torchgp.problems.scorer import Scorer
 
 #: The finish takes about as long as this many generations, and the front has about this many nodes.
 FINISH_GENERATIONS, FINISH_NODES = 5, 1000
+SLOW_GENERATION = 0.2  # seconds
 NODE_ROWS_A_SECOND = {"cpu": 5e9, "cuda": 1e11}  # on a modest device
 
 
 def finish_seconds(env: Environment, generation_seconds: float) -> float:
     """About how long `finish` takes, with some to spare."""
+    # It works on a few formulas, so it grows more slowly than a generation does.
+    generation_seconds = min(generation_seconds, math.sqrt(SLOW_GENERATION * generation_seconds))
     rate = NODE_ROWS_A_SECOND[env.device.type]
     return FINISH_GENERATIONS * generation_seconds + FINISH_NODES * len(env.table) / rate
 

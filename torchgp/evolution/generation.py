@@ -10,7 +10,6 @@ from torch.nn.functional import pad
 from torchgp.engine.data import Data
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import fixed_room, fixed_shapes
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.assessment import assess, confirm
 from torchgp.evolution.breeding import breed
@@ -30,7 +29,7 @@ RESAMPLE_AT, RESAMPLE_EVERY = (2, 5), 10  # generations
 #: A large table is read whole, to find rows that the sample misses, at this many rows a generation.
 AUDIT_ROWS = 100_000
 RESAMPLING, AUDITING, AFTER_AUDIT = 1, 2, 3  # a generation's further streams of random numbers
-NOISE_WITNESSES = (0, 2, 5, 10)  # places in the archive, by description length
+NOISE_WITNESSES = (0, 0.1, 0.5, 0.85)  # of the way through the archive, by description length
 STILL_GAINING = 0.98  # a loss that refinement takes below this share of itself may fall further
 
 
@@ -66,8 +65,7 @@ def step(state: State, env: Environment) -> State:
     chance = env.chance(state.generation + 1)
     state = _refreshed(state, env.under(state.scorer))
     env = env.under(state.scorer)
-    with fixed_shapes(env.room):
-        return _restart_stalled(_evolved(state, env, chance), env, chance)
+    return _restart_stalled(_evolved(state, env, chance), env, chance)
 
 
 def _evolved(state: State, env: Environment, chance: Chance) -> State:
@@ -142,13 +140,15 @@ def _relearnt(state: State, rows: Data) -> Scorer:
     programs, loss = state.archive.programs, state.archive.loss
     order = state.description(programs, loss).argsort(stable=True)[: int(loss.isfinite().sum())]
     # A formula that bends to a gross error hides it, so simpler ones are asked too.
-    best = programs[order[[place for place in NOISE_WITNESSES if place < len(order)]]]
+    places = {round(share * (len(order) - 1)) for share in NOISE_WITNESSES if len(order)}
+    best = programs[order[sorted(places)]]
     return _with_noise(state.scorer, best, state.prices.formula_nats(best).numpy(force=True), rows)
 
 
 def _with_noise(scorer: Scorer, programs: Population, nats: np.ndarray, rows: Data) -> Scorer:
-    learns = isinstance(scorer, TargetScorer) and scorer.learns_noise and len(programs)
-    return with_learnt_noise(scorer, programs, nats, rows) if learns else scorer
+    if isinstance(scorer, TargetScorer) and scorer.learns_noise and len(programs):
+        return with_learnt_noise(scorer, programs, nats, rows)
+    return scorer
 
 
 def _rescored(state: State, env: Environment) -> State:
@@ -183,7 +183,7 @@ def _resampled(state: State, env: Environment, stream: int) -> State:
 def _restart_stalled(state: State, env: Environment, chance: Chance) -> State:
     merit = merits(state.population, state.loss, env)
     islands = state.islands.advance(merit, state.unexplained > env.noisy, env)
-    if not fixed_room() and islands.age.all():
+    if islands.age.all():
         return replace(state, islands=islands)
     lives = islands.age[env.homes] > 0
     newcomers, loss = founders(state.samples, env, chance)

@@ -5,11 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torchgp.engine.shapes import fixed_room
-
 #: Programs whose losses agree this closely are taken for one function, written twice.
 SAME_LOSS = 1e-4
-CROWDING = 1.25
 
 #: From losses and costs (islands, programs) to ranks below 4 times the programs, lower first.
 Ranking = Callable[[Tensor, Tensor], Tensor]
@@ -31,8 +28,7 @@ def survivors(
     homes, order = homes.sort(stable=True)
     bounds = torch.searchsorted(homes, torch.arange(islands + 1, device=homes.device))
     first, counts = bounds[:-1, None], bounds.diff()[:, None]
-    # With fixed shapes, an island with far more than its share of children loses the last.
-    most = int(CROWDING * len(homes) / islands) + 16 if fixed_room() else int(counts.max())
+    most = int(counts.max())
     seats = torch.arange(most, device=homes.device)
     seated = seats < counts
     index = order[(first + seats) * seated]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -106,18 +107,20 @@ class Search:
         Unless `polished`, they are the state's own, which calls no fitness function again.
         """
         state, reason = self.state, self.stop_reason or "interrupted"
-        found, self.last_scorer = {"front": state.front, "pick": state.pick}, state.scorer
+        found: dict[str, Any]
         if polished:
             with self._working():
                 found, self.last_scorer = finish(state, self._env)
+        else:
+            found, self.last_scorer = {"front": state.front, "pick": state.pick}, state.scorer
         if "outliers" in found and isinstance(self.problem, TableProblem):
             found["outliers"] = self.problem.numbered(found["outliers"])
         front = found["front"]
         if reason == "loss" and not self._is_good_enough(front[found["pick"]]):
             good = (place for place, each in enumerate(front) if self._is_good_enough(each))
             found |= {"pick": next(good, found["pick"]), "ties": ()}
-        counts = {"generations": state.generation, "evaluations": state.evaluations}
-        return Result(**found, **counts, seed=self.seed, stop_reason=reason, polished=polished)
+        found |= {"generations": state.generation, "evaluations": state.evaluations}
+        return Result(**found, seed=self.seed, stop_reason=reason, polished=polished)
 
     @contextmanager
     def _working(self) -> Iterator[None]:

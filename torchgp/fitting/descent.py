@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchgp.engine.shapes import fixed_room
 from torchgp.fitting.objective import Effort, Objective, Optimum
 
 ADAM_RATE = 0.1  # of each constant's size
@@ -62,7 +61,7 @@ def lbfgs(objective: Objective, effort: Effort) -> Optimum:
         effort.check()
         step = -length * _inverse_hessian(gradient, pairs, curvature)
         promise = -_dot(step, gradient)
-        if not fixed_room() and not (promise > effort.tolerance**2 * loss).any():
+        if not (promise > effort.tolerance**2 * loss).any():
             break
         tried, slope = best.slope(trial := parameters + step * sizes)
         tried, change = tried[:, None], slope * sizes - gradient

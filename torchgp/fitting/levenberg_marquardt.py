@@ -2,7 +2,6 @@
 
 import torch
 
-from torchgp.engine.shapes import fixed_room
 from torchgp.fitting.objective import Effort, Objective, Optimum
 
 EASE, STIFFEN = 0.15, 5.0  # the damping's factors after a step that helped, and one that did not
@@ -26,7 +25,7 @@ def levenberg_marquardt(objective: Objective, effort: Effort) -> Optimum:
         slight = (step * gram[:, 0, 1:]).sum(1) <= effort.tolerance * sums
         # In a narrow valley a damped step promises little, though an undamped one would gain much.
         settled |= slight & (overshot | (dampings <= least))
-        if not fixed_room() and settled.all():
+        if settled.all():
             break
         trial, idle = objective.confined(parameters + step), settled | slight
         tried = objective.gram(trial, sums.masked_fill(idle, -1.0))

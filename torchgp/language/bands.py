@@ -44,7 +44,7 @@ def prediction_band(
             "which also says why if it finds none"
         )
     if new_rows and not math.isfinite(known.noise):
-        raise SettingsError("a band for new rows needs a regression with the auto or squared loss")
+        raise SettingsError("a band for new rows needs a regression with the squared loss, or auto")
     values, constants = formula(X), np.array(formula.constants)
     variance = np.zeros_like(values)
     for step in _STEP * _axes(np.array(known.covariance)):

@@ -14,12 +14,13 @@ from torchgp.language.expression import Expression
 from torchgp.language.nodes import Node, Variable
 from torchgp.language.noise import Floats
 from torchgp.language.operators import OPERATORS
+from torchgp.model_selection.likelihood import GROSS_SHARE
 from torchgp.problems.weighting import host, row_weights
 
 ROWS, MOST_COLUMNS = 4096, 200
 NODES_PER_TERM = 4
 #: What it costs to say that the model is one of these.
-BASELINE_NATS = 2.0
+BASELINE_NATS = 3.0
 #: The prior standard deviations of a logistic coefficient that are tried, on standardised inputs.
 WIDTHS = (0.1, 0.25, 0.6, 1.5, 4.0, 12.0, 40.0, 150.0, 600.0)
 _INTERCEPT_WIDTH = 3.0
@@ -41,12 +42,14 @@ def regressions(data: Data, variables: tuple[str, ...], terms: int) -> list[Expr
     X, y, weights = host(data.X), host(data.target), row_weights(data.as_squares)
     columns, offset, slopes = _least_squares(X, y, weights, terms)
     forms = [_sum(offset, columns, slopes)]
-    if (sizes := np.abs(y[y != 0])).size and ((y >= 0).all() or (y <= 0).all()):
+    side = float(np.sign(np.sign(y).sum()))
+    if side and (side * y >= 0).mean() >= 1 - GROSS_SHARE:
         # A column that is not positive has no power, so it enters by its exponential.
-        positive, logs = (X > 0).all(0), np.log(np.abs(y).clip(min=sizes.min() / 2))
-        inputs, kept = np.where(positive, np.log(X), X), 1.0 * (weights > 0)
+        positive, sizes = X.min(0) > 0, side * y
+        logs = np.log(sizes.clip(min=sizes[sizes > 0].min() / 2))
+        inputs, kept = np.where(positive, np.log(X), X), np.sign(weights) * (sizes >= 0)
         columns, offset, slopes = _least_squares(inputs, logs, kept, terms)
-        nodes: tuple[Node, ...] = (float(np.sign(y.sum()) * np.exp(offset)),)
+        nodes: tuple[Node, ...] = (side * float(np.exp(offset)),)
         for column, slope in zip(columns, slopes, strict=True):
             raised = (_POW,) if positive[column] else (_MUL, _EXP)
             nodes += (Variable(column), slope, *raised, _MUL)
@@ -115,7 +118,7 @@ def logistic_regression(
     offsets = best[1][0] - middle[columns] @ slopes
     members = map(_sum, offsets.tolist(), [columns] * classes, slopes.T.tolist())
     formula = Expression(tuple(node for each in members for node in each), variables)
-    return Logistic(formula, best[0] + chosen / 2 + BASELINE_NATS)
+    return Logistic(formula, best[0] + chosen / 2)
 
 
 def _ridge_softmax(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CONSTANT, FIXED, WAVES
+from torchgp.engine.codes import CONSTANT, FIXED
 from torchgp.engine.data import Data
 from torchgp.engine.grammar import CONSTANT_NATS, FIXED_NATS
 from torchgp.engine.population import Population
@@ -57,10 +57,16 @@ class Description:
         return 1.5 + 0.5 * math.log(rows / groups / unexplained)
 
     def formula_nats(self, programs: Population) -> Tensor:
-        """(programs,): those of the formulas alone."""
+        """(programs,): those of the formulas alone, with every round number at one price."""
         flat = CONSTANT_NATS * (programs.codes == CONSTANT).sum(1)
         constants = self.scorer.parameters(programs, self.data) * self.constant_nats
         return self.scorer.grammar.nats(programs) - flat + constants
+
+    def prior_nats(self, programs: Population) -> Tensor:
+        """(programs,): the share of `nats` that is not for the errors."""
+        flat = FIXED_NATS * (programs.codes == FIXED).sum(1)
+        spelling = prior.round_number_nats(programs, self.constant_nats) - flat
+        return self.formula_nats(programs) + spelling
 
     def estimate(self, programs: Population, loss: Tensor, data: Data | None = None) -> Tensor:
         """(programs,): the nats of each and of its `loss`, which may be on other `data`."""
@@ -74,9 +80,12 @@ class Description:
 
     def nats(self, programs: Population, loss: Tensor) -> Tensor:
         """(programs,): the description length by which formulas are picked."""
-        flat = FIXED_NATS * (programs.codes == FIXED).sum(1)
-        spelling = prior.round_number_nats(programs, self.constant_nats) - flat
-        return (self.estimate(programs, loss) + spelling).where(loss <= self.ceiling, torch.inf)
+        nats = self.prior_nats(programs) + self.misfit(programs, loss)
+        return nats.nan_to_num(torch.inf, torch.inf).where(loss <= self.ceiling, torch.inf)
+
+    def misfit(self, programs: Population, loss: Tensor) -> Tensor:
+        """(programs,): minus the log likelihood."""
+        return self.estimate(programs, loss) - self.formula_nats(programs)
 
 
 @dataclass(frozen=True)
@@ -89,16 +98,17 @@ class Evidence(Description):
 
     keeps_fitted = True
 
-    def nats(self, programs: Population, loss: Tensor) -> Tensor:
-        return prior.nats(self.traits(programs)) + self.misfit(programs, loss)
+    def prior_nats(self, programs: Population) -> Tensor:
+        return prior.nats(self.traits(programs))
 
     def traits(self, programs: Population) -> prior.Traits:
         """What each program pays for."""
         share = noisiness(self.scorer.unexplained(self.level))
-        return prior.traits(programs, self.scorer, self.data, self.vicinity, share)
+        return prior.traits(
+            programs, self.scorer, self.data, self.vicinity, share, self.constant_nats
+        )
 
     def misfit(self, programs: Population, loss: Tensor) -> Tensor:
-        """(programs,): minus the log likelihood."""
         scorer = self.scorer
         if not isinstance(scorer, TargetScorer):
             return scorer.repeats * len(self.data) * loss.clamp(min=self.floor)
@@ -107,6 +117,7 @@ class Evidence(Description):
         for errors, floor, drift in zip(residuals, self._least_errors, drifts, strict=True):
             found = error_nats(drift.surprises(host(errors)), floor, self.data.loss.robust)[0]
             total += found.clip(min=errors.shape[1] * (math.log(floor) + 0.5))
+        total *= 2 / self.data.loss.degree  # normal roots of absolute errors are Laplace's errors
         return loss.new_tensor(scorer.repeats * total).where(loss.isfinite(), torch.inf)
 
     def with_drift_of(self, program: Population) -> "Evidence":
@@ -136,7 +147,7 @@ class Evidence(Description):
                 errors = errors.clamp(min=HUBER_BIAS * loss.parameter * (loss.name == "huber"))
             losses = errors if loss.robust else loss(y + errors, y).nan_to_num(0.0, 0.0, 0.0)
             losses = losses if rows.weights is None else losses * rows.weights
-            found.append(max(share * float(losses.mean()), least) ** (1 / loss.degree))
+            found.append(max(share * float(losses.mean()), least) ** 0.5)
         return found
 
 
@@ -153,7 +164,8 @@ def caution(programs: Population, vicinity: Vicinity, unexplained: float, points
     scorer, data = vicinity.scorer, vicinity.rows
     rows, (wild, erratic) = scorer.observations(data), vicinity.faults(programs, points)
     per_row = prior.PRICES.wild_near / rows + prior.WILD_NATS_PER_ROW * noisiness(unexplained)
-    waves = torch.isin(programs.codes, programs.codes.new_tensor(WAVES)).sum(1)
-    nats = per_row * wild.double() + prior.PRICES.waves / rows * waves
+    waves, too_fast = vicinity.waves(programs, points)
+    nats = per_row * wild.double() + prior.ALIAS_NATS_PER_ROW * too_fast
+    nats += prior.PRICES.waves * (1 - prior.BARE_DISCOUNT) / rows * waves
     saturated = scorer.parameters(programs, data) >= max(rows, 2)
     return (2 * nats).exp().masked_fill(erratic | saturated, torch.inf)

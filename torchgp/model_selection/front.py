@@ -45,10 +45,15 @@ def results(choice: Choice, sampled: bool) -> dict[str, Any]:
         pick = len(programs) - 1
 
     order = _front(loss.masked_fill((sizes > sizes[pick]) & choice.exact, math.inf), sizes, pick)
-    found = {
-        "front": _members(programs[order], scorer, loss[order]),
+    front = _members(programs[order], scorer, loss[order])
+    ties = {
+        each.expression: each for each in _members(choice.ties[: None if pick == 0 else 0], scorer)
+    }
+    ties.pop(front[order.index(pick)].expression, None)  # with groups, constants are mere names
+    found: dict[str, Any] = {
+        "front": front,
         "pick": order.index(pick),
-        "ties": _members(choice.ties, scorer) if pick == 0 else (),
+        "ties": tuple(ties.values()),
         "guesses": _members(choice.guesses, scorer),
     }
     if isinstance(scorer, TargetScorer) and scorer.learns_noise:

@@ -17,7 +17,7 @@ TAIL = 4.0
 GROSS_SHARE = 0.125
 #: Where no errors are gross, the scale is at least this share of their root mean square. Or a
 #: formula could gain without end by being exact on most rows, and ignoring a rare regime.
-LEAST_SHARE = 0.4
+LEAST_SHARE = 0.7
 _UPPER_QUARTILE = 1.15  # of the size of a normal error
 _ITERATIONS = 4
 
@@ -52,7 +52,7 @@ def error_nats(errors: Floats, floor: Floats | float, gross: bool) -> tuple[Floa
     owner = np.ravel_multi_index(beyond[:-1], scale.shape)
 
     def summed(values: Floats) -> Floats:
-        return np.bincount(owner, values, scale.size).reshape(scale.shape)
+        return np.bincount(owner, values, scale.size).astype(float).reshape(scale.shape)
 
     costs += TAIL * summed(np.log(z[beyond] / KNEE))
     if gross:

@@ -1,7 +1,7 @@
 """Learns the noise with the formula: each pair of the two is judged by the one likelihood."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ import numpy as np
 from torchgp.engine.data import Data
 from torchgp.engine.population import Population
 from torchgp.language.noise import WIDE_SCATTER, Floats, Noise
-from torchgp.model_selection.likelihood import error_nats
+from torchgp.model_selection.likelihood import error_nats, gross_limit
 from torchgp.model_selection.outliers import Errors, gross_errors
 from torchgp.problems.targets import TargetScorer
 from torchgp.problems.weighting import Weighting, host, row_weights
 
 ROWS, SIZING_ROWS = 768, 1 << 16  # tell the kinds of noise apart, and give its size
+LEAST_READINGS = 10
 FLOOR_QUANTILES = (0.02, 0.1, 0.3, 0.6, 0.9)  # of the target's size
 #: What it costs to say that the noise grows, that it has a floor, and that it grows as a root.
 GROWTH_NATS, FLOOR_NATS, ROOT_NATS = 2.5, 2.0, 1.5
@@ -24,6 +25,12 @@ GROWTH_NATS, FLOOR_NATS, ROOT_NATS = 2.5, 2.0, 1.5
 GROWTH_NATS_PER_ROW = 0.06
 #: A target whose logarithm has this standard deviation spans decades, and is read on a log axis.
 DECADES = 1.4
+#: Errors of more than this share of the value may be a formula's own misfit. With so many
+#: inputs no short formula may do better, and least squares then predicts best; unless the errors'
+#: growth saves so many nats a row that least squares would ignore most rows.
+ROUGH, LEAST_COLUMNS, DECISIVE_GAIN = 0.05, 3, 1.5
+OPPOSITE_FLOOR = 0.05  # of the target's mean size
+NEIGHBOURED_ROWS, MOST_COLUMNS = 400, 16  # in the search for misfit
 
 
 class _Hypothesis(NamedTuple):
@@ -31,11 +38,23 @@ class _Hypothesis(NamedTuple):
     nats: float
 
 
-class Scatter(NamedTuple):
+class Fits(NamedTuple):
+    """Some formulas on a sample of the rows."""
+
+    sample: Data  # whose target is (rows, targets)
+    predictions: Floats  # (formulas, targets, rows)
+    precision: Floats  # (targets, rows): to within which the target is recorded
+    prior: Floats  # (formulas,): the nats of each
+    columns: Sequence[Sequence[int]]  # that each uses
+
+
+class _Scatter(NamedTuple):
     """For each of some formulas, the likeliest noise of one target."""
 
-    nats: Floats  # (formulas,), on the rows given
+    nats: Floats  # (formulas,)
+    gain: Floats  # (formulas,): the nats a row that it saves over noise of one size
     noises: list[Noise]
+    strays: np.ndarray  # (formulas,): whether any error is past the limit of the gross
 
 
 def _hypotheses(y: Floats) -> Iterator[_Hypothesis]:
@@ -58,16 +77,20 @@ def _hypotheses(y: Floats) -> Iterator[_Hypothesis]:
 
 
 @np.errstate(all="ignore")
-def scatter(data: Data, predictions: Floats, precision: Floats, gross: bool) -> Scatter:
+def _scatter(data: Data, predictions: Floats, precision: Floats, gross: bool) -> _Scatter:
     """Of the target about `predictions` (formulas, rows). It is recorded to within `precision`."""
     y, root = host(data.target), np.sqrt(row_weights(data))
     noises, prices = zip(*_hypotheses(y), strict=True)
+    # A zero is often exact, as when nothing was running, and says nothing of the other readings.
+    if LEAST_READINGS <= (read := y != 0).sum() < len(y):
+        y, root, predictions, precision = (a[..., read] for a in (y, root, predictions, precision))
     errors = np.stack([noise.errors(y, predictions) for noise in noises])
     offsets = np.partition(errors, len(y) // 2)[..., len(y) // 2]
     # An offset takes up the pull of gross errors on the fit, and the skew of a logarithm.
     offsets *= np.array([gross or noise.logarithmic for noise in noises])[:, None]
     floors = np.array([np.median(root * precision / noise.growth(y)) for noise in noises])
-    nats, scales = error_nats((errors - offsets[..., None]) * root, floors[:, None], gross)
+    errors = (errors - offsets[..., None]) * root
+    nats, scales = error_nats(errors, floors[:, None], gross)
     for place, noise in enumerate(noises):
         growth = noise.growth(y if noise.logarithmic else predictions)
         nats[place] += np.log(growth).sum(-1) + prices[place]
@@ -76,17 +99,19 @@ def scatter(data: Data, predictions: Floats, precision: Floats, gross: bool) -> 
         replace(noises[kind], scale=float(scales[kind, at]), offset=float(offsets[kind, at]))
         for at, kind in enumerate(nats.argmin(0))
     ]
-    return Scatter(nats.min(0), best)
+    chosen = nats.argmin(0), np.arange(len(best))
+    strays = np.abs(errors[chosen]).max(1) > gross_limit(len(y)) * scales[chosen]
+    return _Scatter(nats[chosen], (nats[0] - nats[chosen]) / len(y), best, strays)
 
 
 @np.errstate(all="ignore")
-def weighting(noise: Noise, data: Data, predictions: Floats, limit: float, last: bool) -> Weighting:
-    """How to fit under `noise`. `last` says that the search is over, so errors are no misfit.
+def _weighting(found: Weighting, data: Data, predictions: Floats, last: bool) -> Weighting:
+    """How to fit under the noise that was `found`. `last` says that no better formula is to come.
 
     A fit of logarithms gives the median, which is below the mean. That suits a log-normal target
     over decades, as it runs through the middle of a plot on log axes, and no other.
     """
-    found, y = Weighting(noise, limit=limit), host(data.target)
+    noise, y = found.noise, host(data.target)
     kept = ~found.sets_aside(data, predictions)
     y, predictions = y[kept], predictions[kept]
     logs = noise.logarithmic and bool(np.log(noise.growth(y)).std() > DECADES)
@@ -94,41 +119,69 @@ def weighting(noise: Noise, data: Data, predictions: Floats, limit: float, last:
         z = (noise.errors(y, predictions) - noise.offset) / noise.scale
         skewed = np.mean((z - z.mean()) ** 3) < -0.3 - 2 * math.sqrt(6 / len(y))
         logs = bool(np.log(noise.growth(predictions)).std() > DECADES) and not skewed
-    growth = np.exp(np.log(noise.growth(y if logs else predictions)).mean())
-    return replace(found, in_logarithms=logs, unit=float(growth / math.sqrt(kept.mean())))
+    growth = 1 if found.evenly else np.exp(np.log(noise.growth(y if logs else predictions)).mean())
+    return replace(
+        found, in_logarithms=logs and not found.evenly, unit=float(growth / math.sqrt(kept.mean()))
+    )
+
+
+@np.errstate(all="ignore")
+def _is_misfit(noise: Noise, data: Data, predictions: Floats, columns: Sequence[int]) -> bool:
+    """Whether the errors are large, and shared by neighbouring rows as no instrument's are."""
+    y, X = host(data.target), host(data.X)[:, list(columns) or slice(MOST_COLUMNS)]
+    if np.mean(noise.scale * noise.growth(predictions) > ROUGH * np.abs(y)) < 0.5:
+        return False
+    ranks = np.stack([np.searchsorted(np.sort(each), each) for each in X.T], 1).astype(np.float32)
+    some = np.arange(0, len(y), -(len(y) // -NEIGHBOURED_ROWS))
+    distances = np.square(ranks).sum(1) - 2 * ranks[some] @ ranks.T
+    distances[np.arange(len(some)), some] = np.inf
+    errors = noise.errors(y, predictions) - noise.offset
+    errors = (errors * np.sqrt(row_weights(data)) / noise.scale).clip(-2, 2)
+    errors -= errors.mean()
+    shared = np.mean(errors[some] * errors[distances.argmin(1)]) / errors.var()
+    return bool(shared > 2.5 / math.sqrt(len(some)))
 
 
 def learn(
-    sample: Data,
-    predictions: Floats,
-    precision: Floats,
-    prior: Floats,
-    residuals: Callable[[int], Iterable[tuple[Data, Floats]]],
-    last: bool,
+    fits: Fits, residuals: Callable[[int], Iterable[tuple[Data, Floats]]], last: bool
 ) -> tuple[int, list[Weighting]]:
-    """Which formula and which weighting of each target describe the rows best.
+    """Which of the formulas and which weighting of each target describe the rows best.
 
-    `sample` has a target (rows, targets), `predictions` is (formulas, targets, rows), `precision`
-    is (targets, rows) and `prior` has each formula's own nats. `residuals` gives a formula's
-    predictions (targets, rows) on all the rows in which to look for gross errors, in pieces.
+    `residuals` gives a formula's predictions (targets, rows) on all the rows among which to look
+    for gross errors, in pieces. `last` says that no better formula is to come.
     """
-    columns = [sample.changed(y=y) for y in sample.target.T]
-    for gross in (True, False):
-        found = [
-            scatter(column, predictions[:, place], precision[place], gross)
-            for place, column in enumerate(columns)
-        ]
-        best = int((prior + sum(each.nats for each in found)).argmin())
-        noises, limits = [each.noises[best] for each in found], [math.inf] * len(columns)
-        if gross:
-            limits = [
-                gross_errors(Errors.of(noise, _of_target(residuals(best), place)), noise)
-                for place, noise in enumerate(noises)
-            ]
-        if min(limits) < math.inf:
-            break
-    given = zip(noises, columns, predictions[best], limits, strict=True)
-    return best, [weighting(*each, last) for each in given]
+    targets = [fits.sample.changed(y=y) for y in fits.sample.target.T]
+
+    def scatters(gross: bool) -> list[_Scatter]:
+        given = zip(targets, fits.predictions.swapaxes(0, 1), fits.precision, strict=True)
+        return [_scatter(*each, gross) for each in given]
+
+    def weightings(
+        formula: int, found: list[_Scatter], gross: bool, doubted: bool
+    ) -> Iterator[Weighting]:
+        for place, (rows, scatter) in enumerate(zip(targets, found, strict=True)):
+            noise, values = scatter.noises[formula], fits.predictions[formula, place]
+            misfit, limit = _is_misfit(noise, rows, values, fits.columns[formula]), math.inf
+            if gross:
+                errors = Errors.of(noise, _of_target(residuals(formula), place))
+                limit = gross_errors(errors, misfit or doubted) * noise.scale
+            rough = misfit and rows.X.shape[1] >= LEAST_COLUMNS
+            evenly = rough and bool(scatter.gain[formula] < DECISIVE_GAIN)
+            yield _weighting(Weighting(noise, limit=limit, evenly=evenly), rows, values, last)
+
+    found = scatters(gross=True)
+    best, *others = (fits.prior + sum(each.nats for each in found)).argsort().tolist()
+    # The best formula may have bent to a gross error that a simpler one shows. A search then goes
+    # on without that row for a while, so that the two accounts can be compared fairly.
+    simpler = [each for each in others if fits.prior[each] < fits.prior[best] and not last]
+    for formula in (best, *(each for each in simpler if any(s.strays[each] for s in found))):
+        chosen = list(weightings(formula, found, gross=True, doubted=formula != best))
+        if any(each.limit < math.inf for each in chosen):
+            return formula, chosen
+    if any(each.strays[best] for each in found):  # they are not gross, so they count in full
+        found = scatters(gross=False)
+        best = int((fits.prior + sum(each.nats for each in found)).argmin())
+    return best, list(weightings(best, found, gross=False, doubted=False))
 
 
 def _of_target(pieces: Iterable[tuple[Data, Floats]], place: int) -> Iterator[tuple[Data, Floats]]:
@@ -152,15 +205,29 @@ def with_learnt_noise(
             yield piece.changed(y=scorer.targets(piece).T), values
 
     pairs = zip(scorer.columns, targets, strict=True)
-    best, weightings = learn(
+    fits = Fits(
         sample.changed(y=targets.T),
         host(scorer.predictions(anchors, sample)),
         np.stack([host(column.precision.error(y.double())) for column, y in pairs]),
         prior * len(sample) / len(scorer.table),
-        residuals,
-        last,
+        [e.used_columns * scorer.anatomy.is_plain for e in programs.expressions()],
     )
+    best, weightings = learn(fits, residuals, last)
     return scorer.under(weightings, anchors[best])
+
+
+def opposite(scorer: TargetScorer) -> TargetScorer:
+    """Under noise of one size where the scorer's grows, and in proportion where it does not."""
+    if scorer.anchor is None:
+        return scorer
+    others = []
+    for weighting, column in zip(scorer.weightings, scorer.columns, strict=True):
+        typical = float(column.some.abs().mean()) or 1.0
+        grows = weighting.noise.power > 0 and not weighting.evenly
+        proportional = Weighting(Noise(1.0, 1.0, OPPOSITE_FLOOR * typical), unit=typical)
+        evenly = replace(weighting, evenly=True, in_logarithms=False, unit=1.0)
+        others.append(evenly if grows or weighting.limit < math.inf else proportional)
+    return scorer.under(others, scorer.anchor)
 
 
 def noise_about(program: Population, scorer: TargetScorer) -> tuple[Noise, ...]:

@@ -12,6 +12,7 @@ from torchgp.model_selection.likelihood import GROSS_SHARE, KNEE, gross_limit
 from torchgp.problems.weighting import host, row_weights
 
 LEAST_ROWS = 10
+GAP = 5.0  # times the next smaller error, at which one stands apart
 CHANCE = 0.003  # rows that lie together with less than this probability are a regime
 _COMPARED_ROWS, _COMPARED_CELLS = 4096, 1 << 20
 
@@ -42,8 +43,11 @@ class Errors(NamedTuple):
         return cls(rows, np.concatenate(sizes), *found)
 
 
-def gross_errors(errors: Errors, noise: Noise) -> float:
-    """The size of error beyond which rows are set aside, or infinity if none are."""
+def gross_errors(errors: Errors, misfit: bool) -> float:
+    """The standard deviations beyond which rows are set aside, or infinity if none are.
+
+    With `misfit`, the errors are known to be largely the formula's own.
+    """
     limit = gross_limit(errors.rows)
     gross = int((errors.sizes > limit).sum())
     if errors.rows < LEAST_ROWS or not 0 < gross <= GROSS_SHARE * errors.rows:
@@ -51,12 +55,14 @@ def gross_errors(errors: Errors, noise: Noise) -> float:
     # A heavy tail thins out gradually, so it has more rows short of the limit than past it.
     expected = errors.rows * math.erfc(KNEE / math.sqrt(2))
     shoulder = len(errors.sizes) - gross - expected - 3 * math.sqrt(expected)
-    if shoulder > gross / 2:  # then only a row that outweighs all the rest together is gross
-        limit = max(limit, math.sqrt(errors.rows))
-        ordered = np.sort(errors.sizes)
-        gaps = np.flatnonzero((ordered[1:] > 4 * ordered[:-1]) & (ordered[1:] > limit))
-        return 2 * ordered[gaps[0]] * noise.scale if len(gaps) else math.inf
-    return math.inf if _lie_together(errors.inputs, errors.others) else limit * noise.scale
+    if _lie_together(errors.inputs, errors.others):
+        return math.inf
+    if shoulder <= gross / 2 and not misfit:
+        return limit
+    # Then only a row that stands apart, and outweighs all the ordinary ones together, is gross.
+    ordered = np.sort(np.append(errors.sizes, KNEE))
+    gaps = (ordered[1:] > GAP * ordered[:-1]) & (ordered[1:] > max(limit, math.sqrt(errors.rows)))
+    return math.sqrt(GAP) * ordered[gaps.argmax()] if gaps.any() else math.inf
 
 
 def _lie_together(inputs: Floats, others: Floats) -> bool:

@@ -16,7 +16,8 @@ from torchgp.language.operators import OPERATORS
 from torchgp.model_selection import baselines, prior
 from torchgp.model_selection.description import Description, Evidence
 from torchgp.model_selection.exactness import Exact, exact_fit
-from torchgp.model_selection.noise import with_learnt_noise
+from torchgp.model_selection.likelihood import error_nats
+from torchgp.model_selection.noise import opposite, with_learnt_noise
 from torchgp.model_selection.polish import SMALL_TABLE, Candidate, Polisher, length
 from torchgp.model_selection.presentation import presented
 from torchgp.model_selection.small_forms import small_forms
@@ -32,6 +33,7 @@ FINALISTS = 3  # formulas that get the full polish
 FINALIST_NATS = 60.0  # and they are within this of the best
 TIE_NATS = 4.0  # within this of the pick, the data cannot tell a formula from it
 MOST_TIES = 4
+SAME_NATS = 0.03  # formulas whose likelihoods are this close are taken for one
 DRIFT_ROUNDS = 2
 MOST_WAVES = 3  # that are added to a trend
 SMALL = 7  # the prunings of formulas up to this size fill the front's smallest sizes
@@ -87,8 +89,7 @@ def certainly_exact(program: Population, scorer: Scorer, data: Data) -> Exact | 
     if exact is None or not isinstance(scorer, ClassScorer) or scorer.repeats > 1:
         return exact
     own = _quick(scorer, data, 0.0).formula_nats(program)
-    rivals = _logistic(scorer, data)
-    return exact if all(own * prior.PRICES.operators < each.nats for each in rivals) else None
+    return exact if all(own < each.nats + TIE_NATS for each in _logistic(scorer, data)) else None
 
 
 def _quick(scorer: Scorer, data: Data, least_loss: float) -> Description:
@@ -122,9 +123,7 @@ def _judged(found: Findings, quick: Polisher) -> tuple[Polisher, list[Candidate]
         return Polisher(evidence, quick.tidier)
 
     def ranked(polisher: Polisher, programs: Population, iterations: int) -> list[Candidate]:
-        programs = polisher.refined(programs, data, Effort(iterations, 1e-6))[0]
-        tidy = map(polisher.tidy, programs.expressions())
-        rivals = polisher.fitted(polisher.programs(list(dict.fromkeys(tidy))), 2)
+        rivals = polisher.fitted(programs, iterations)
         return sorted([*rivals, *_baselines(polisher, starts)], key=length)
 
     starts = _regression_starts(scorer, data)
@@ -133,14 +132,17 @@ def _judged(found: Findings, quick: Polisher) -> tuple[Polisher, list[Candidate]
     programs = polisher.loosened(programs)
     if len(data) <= SMALL_TABLE:
         programs = Population.stack([programs, _shortlist(found, polisher)])
-    candidates = ranked(polisher, programs, 8)
+    formulas = polisher.refined(programs, data, Effort(8, 1e-6))[0].expressions()
+    tidy = polisher.programs(list(dict.fromkeys(map(polisher.tidy, formulas))))
+    candidates = _with_waves(ranked(polisher, tidy, 2), polisher)
 
     top = polisher.programs([each.formula for each in candidates[:NOISE_CANDIDATES]])
-    relearnt = _with_noise(scorer, Population.stack([top, starts]), polisher)
+    relearnt = _with_noise(
+        scorer, Population.stack([top, starts, *_witnesses(top, polisher)]), polisher
+    )
     if relearnt.is_weighted or scorer.is_weighted:
         polisher = under(relearnt, top)
         candidates = ranked(polisher, _contenders(candidates, polisher), 8)
-    candidates = _with_waves(candidates, polisher)
     for _ in range(DRIFT_ROUNDS):  # the first leader may have followed part of the drift
         evidence, leader = polisher.description, polisher.programs([candidates[0].formula])
         assert isinstance(evidence, Evidence)
@@ -149,6 +151,27 @@ def _judged(found: Findings, quick: Polisher) -> tuple[Polisher, list[Candidate]
         polisher = Polisher(drifting, quick.tidier)
         candidates = ranked(polisher, _contenders(candidates, polisher), 0)
     return polisher, candidates
+
+
+def _witnesses(programs: Population, polisher: Polisher) -> list[Population]:
+    """Formulas that speak for other noise than the one under which `programs` were fitted.
+
+    They are those programs fitted under the opposite kind, and the best without a term that
+    serves a few rows alone.
+    """
+    scorer, data = polisher.scorer, polisher.data
+    if not (isinstance(scorer, TargetScorer) and scorer.learns_noise):
+        return []
+    found, some = [polisher.prunings(programs[:1])], data.thinned(SMALL_TABLE)
+    if len(found[0]):
+        nats = host(polisher.description.formula_nats(found[0]))
+        for errors in scorer.residuals(found[0], some):
+            nats = nats + error_nats(host(errors), 1e-300, gross=True)[0]
+        found[0] = found[0][nats.argsort()[:2].tolist()]
+    if some is data:
+        effort = Effort(8 * scorer.refines, 1e-6)
+        found.append(opposite(scorer).refine(programs, data, levenberg_marquardt, effort).programs)
+    return found
 
 
 def _contenders(candidates: list[Candidate], polisher: Polisher) -> Population:
@@ -187,7 +210,7 @@ def _likeliest(programs: Population, polisher: Polisher, count: int) -> Populati
 def _with_noise(scorer: RowScorer, programs: Population, polisher: Polisher) -> RowScorer:
     if not (isinstance(scorer, TargetScorer) and scorer.learns_noise and len(programs)):
         return scorer
-    nats = host(polisher.description.formula_nats(programs))
+    nats = host(polisher.description.prior_nats(programs))
     return with_learnt_noise(scorer, programs, nats, scorer.table, last=True)
 
 
@@ -247,10 +270,10 @@ def _baselines(polisher: Polisher, starts: Population) -> list[Candidate]:
     assert isinstance(evidence, Evidence)
     programs, loss = polisher.refined(starts, polisher.data, Effort(30, 1e-6))
     traits = evidence.traits(programs)
-    spent = prior.PRICES.operators * traits.operators + prior.PRICES.variables * traits.variables
+    spent = prior.structure_nats(traits)
     # Only a model of all the columns was chosen by nobody.
     whole = programs.is_variable.sum(1) == polisher.data.X.shape[1] * len(scorer.anatomy.outputs)
-    saved = (spent - baselines.BASELINE_NATS - prior.PRICES.operators * 2).clamp(min=0) * whole
+    saved = (spent - baselines.BASELINE_NATS).clamp(min=0) * whole
     nats = prior.nats(traits) + evidence.misfit(programs, loss) - saved
     return list(map(Candidate, programs.expressions(), nats.tolist()))
 
@@ -286,9 +309,9 @@ def _unlike(formulas: list[Expression], pick: Expression, polisher: Polisher) ->
         return []
     scorer, programs = polisher.scorer, polisher.programs([pick, *formulas], loose=True)
     nats = scorer.observations(polisher.data) / 2 * scorer.loss(programs, polisher.data).log()
-    same = ((nats[:, None] - nats).abs() < 1e-3).tril(-1).any(1)
+    same = ((nats[:, None] - nats).abs() < SAME_NATS).tril(-1).any(1)
     extra = (programs.codes == CONSTANT).sum(1) > (programs.codes[0] == CONSTANT).sum()
-    needless = extra & (nats <= nats[0] + 1e-3) & (nats > nats[0] - 2)
+    needless = extra & (nats <= nats[0]) & (nats > nats[0] - TIE_NATS / 2)
     kept = (~(same | needless))[1:].tolist()
     return [each for each, keep in zip(formulas, kept, strict=True) if keep][:MOST_TIES]
 

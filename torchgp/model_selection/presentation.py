@@ -1,8 +1,10 @@
 """Writes a formula so that it reads well, and survives being copied to a few digits."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,8 +12,9 @@ from torch import Tensor
 from torchgp.engine.data import Data
 from torchgp.engine.population import Population
 from torchgp.language.algebra.normal import normal_form
+from torchgp.language.algebra.writing import Nodes
 from torchgp.language.expression import Expression
-from torchgp.language.nodes import Node, Variable, fold_each
+from torchgp.language.nodes import Variable, fold_each
 from torchgp.language.operators import OPERATORS, Operator
 from torchgp.model_selection.polish import REWRITES, Polisher
 from torchgp.problems.scorer import Scorer
@@ -22,7 +25,9 @@ FAITHFUL = 1.001  # times a loss, which a rewritten formula may have: groups are
 USUAL_DIGITS, MOST_DIGITS = 4, 12
 #: Rounding spoils a fit if it doubles the loss, and adds this share of the best constant's too.
 SPOILT_SHARE = 0.01
-SAVED_DECADES = 6  # of the most extreme constant, which an origin is worth too
+#: A formula may grow by so many nodes to need a digit fewer, and by one for each decade by which
+#: its most extreme constant comes nearer to the usual.
+DIGIT_NODES, USUAL_DECADES = 12, 6
 _ROWS = 256
 
 
@@ -32,30 +37,41 @@ def presented(formula: Expression, polisher: Polisher) -> Expression:
     origins = _origins(plain, polisher)
     if not origins or not polisher.scorer.rows_apart:
         return plain
-    tidier = replace(polisher.tidier, positive=set(polisher.tidier.positive) - set(origins))
-    moved = tidier.tidy(_with_sizes_outside(_shifted(plain, origins, "add")), REWRITES)
-    shifted = _with_one_origin(_shifted(moved, origins, "sub"))
-    programs = polisher.programs([plain, shifted])
-    before, after = least_digits(programs, polisher.scorer, polisher.data).tolist()
+    options = [plain, *(_from_origins(plain, origins, polisher, each) for each in (False, True))]
+    programs = polisher.programs(options)
+    digits = least_digits(programs, polisher.scorer, polisher.data).clamp(min=USUAL_DIGITS)
     decades = programs.constants.abs().log10().abs().nan_to_num(posinf=0).amax(1)
-    helps = after < before > USUAL_DIGITS or decades[1] < decades[0] - SAVED_DECADES
-    allowed = polisher.grammar.within_limits(programs)[1]
-    return _faithful(shifted, plain, polisher) if helps and allowed else plain
+    costs = DIGIT_NODES * digits + (decades - USUAL_DECADES).clamp(min=0) + programs.sizes
+    costs[1:] = costs[1:].where(polisher.grammar.within_limits(programs)[1:], torch.inf)
+    return _faithful(options[int(costs.argmin())], plain, polisher)
 
 
-def _with_sizes_outside(formula: Expression) -> Expression:
-    """With exp(u + c) as exp(u)*exp(c), even for a large c, which another factor then cancels."""
+def _from_origins(
+    formula: Expression, origins: dict[int, float], polisher: Polisher, everywhere: bool
+) -> Expression:
+    """With each column less its origin: `everywhere`, or within exponentials and waves alone."""
+    count, ops = len(formula.variables), OPERATORS
+    names = (*formula.variables, *(f"{name} less its origin" for name in formula.variables))
+    there = {Variable(c): (Variable(count + c), o, ops["add"]) for c, o in origins.items()}
+    back = {Variable(count + c): (Variable(c), o, ops["sub"]) for c, o in origins.items()}
 
-    def call(op: Operator, *arguments: tuple[Node, ...]) -> tuple[Node, ...]:
+    def call(op: Operator, *arguments: Nodes) -> Nodes:
         nodes = tuple(node for each in arguments for node in each)
-        if op.name == "exp":
+        if everywhere or op.name in ("exp", "sin", "cos", "tanh"):
+            nodes = _replaced(nodes, there)
+        if op.name == "exp":  # its size goes outside, where another factor cancels it
             with suppress(ArithmeticError, ValueError):
-                offset = dict(normal_form(Expression(nodes, formula.variables), ())).get((), 0.0)
-                return (*nodes, offset, OPERATORS["sub"], op, math.exp(offset), OPERATORS["mul"])
+                offset = dict(normal_form(Expression(nodes, names), ())).get((), 0.0)
+                return (*nodes, offset, ops["sub"], op, math.exp(offset), ops["mul"])
         return (*nodes, op)
 
-    members = fold_each(formula.nodes, lambda c: (c,), lambda i: (Variable(i),), call)
-    return replace(formula, nodes=tuple(node for each in members for node in each))
+    members: list[Nodes] = fold_each(formula.nodes, lambda c: (c,), lambda i: (Variable(i),), call)
+    moved = Expression(tuple(node for each in members for node in each), names)
+    return replace(formula, nodes=_replaced(polisher.tidier.tidy(moved, REWRITES).nodes, back))
+
+
+def _replaced(nodes: Nodes, meanings: Mapping[Any, Nodes]) -> Nodes:
+    return tuple(each for node in nodes for each in meanings.get(node, (node,)))
 
 
 def _spelt(formula: Expression, polisher: Polisher) -> Expression:
@@ -78,29 +94,6 @@ def _origins(formula: Expression, polisher: Polisher) -> dict[int, float]:
             if 0 < high - low < low / 2:
                 found[column] = float(round(low, -math.floor(math.log10(high - low))))
     return found
-
-
-def _shifted(formula: Expression, origins: dict[int, float], operator: str) -> Expression:
-    nodes = list[Node]()
-    for node in formula.nodes:
-        nodes.append(node)
-        if isinstance(node, Variable) and node.index in origins:
-            nodes += (origins[node.index], OPERATORS[operator])
-    return replace(formula, nodes=tuple(nodes))
-
-
-def _with_one_origin(formula: Expression) -> Expression:
-    """With x - 1900 + 40 as x - 1860, and x - 1900 + 1900 as x."""
-    nodes, signs = list[Node](), {OPERATORS["add"]: -1, OPERATORS["sub"]: 1}
-    for node in formula.nodes:
-        nodes.append(node)
-        match nodes[-5:]:
-            case [Variable(), float(origin), Operator(name="sub"), float(more), Operator() as op]:
-                if op in signs:
-                    origin += signs[op] * more
-                    join = OPERATORS["sub" if origin > 0 else "add"]
-                    nodes[-4:] = (abs(origin), join) if origin else ()
-    return replace(formula, nodes=tuple(nodes))
 
 
 def least_digits(programs: Population, scorer: Scorer, data: Data) -> Tensor:

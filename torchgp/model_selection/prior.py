@@ -10,13 +10,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import CONSTANT, DIV, FIRST_VARIABLE, FIXED, MUL
+from torchgp.engine.codes import CODE, CONSTANT, DIV, FIRST_VARIABLE, FIXED, MUL, POW
 from torchgp.engine.data import Data
 from torchgp.engine.editing import compact
-from torchgp.engine.grammar import CONSTANT_NATS, NODE_NATS, Grammar
+from torchgp.engine.grammar import NODE_NATS, Grammar
 from torchgp.engine.population import Population
 from torchgp.language.algebra import numbers
-from torchgp.model_selection.vicinity import Vicinity
+from torchgp.language.operators import OPERATORS
+from torchgp.model_selection.vicinity import Vicinity, bare_waves
 from torchgp.problems.classification import ClassScorer
 from torchgp.problems.groups import GroupScorer
 from torchgp.problems.rows import RowScorer
@@ -26,15 +27,24 @@ PRIOR_WIDTH = 3.0
 #: A factor that the units call for, and that a formula lacks, has been set to 1. That costs this
 #: much, so it pays only where the data fixes the factor closely.
 FACTOR_OF_ONE = 6.5
+ACCIDENT_NATS = 1.5  # by which, on coarser data, it costs more than the factor would if fitted
+COMMON_RARITY = 0.5
+COARSE_NATS, MOST_FINENESS = 6.0, 4.0
+_ALGEBRAIC = tuple(CODE[name] for name in ("neg", "inv", "square", "cube"))
+_STEEP = tuple(CODE[name] for name in ("exp", "tanh", "atan", "asin", "acos"))
 INFORMING_ROWS = 512  # stand for all, in judging how finely the constants are fixed
 
 
 class Traits(NamedTuple):
     """What a formula pays for. Each is (programs,), or in `PRICES` the price of one."""
 
-    operators: Tensor | float  # the grammar's nats, less those of factors
-    variables: Tensor | float  # the nats of choosing their columns
-    constants: Tensor | float  # fitted ones
+    nodes: Tensor | float  # operators and variables; a fitted factor's multiplication is free
+    rarity: Tensor | float  # of the operators
+    nesting: Tensor | float  # functions within functions
+    columns: Tensor | float  # the nats of choosing them
+    #: Fitted ones, times the nats by which the data is more precise than a coarse table. The finer
+    #: the data, the more sizes a term could have had, and the more terms could fit by chance.
+    constants: Tensor | float
     round_numbers: Tensor | float  # their nats
     precision: Tensor | float  # the nats that state the constants as finely as the data does
     group_constants: Tensor | float  # those beyond the first group's
@@ -42,13 +52,35 @@ class Traits(NamedTuple):
     turns: Tensor | float  # from rising to falling, along an input
     new_sign: Tensor | float  # just outside the rows
     waves: Tensor | float
+    wild_far: Tensor | float  # well outside the rows
     wild_near: Tensor | float  # just outside the rows
     wild_between: Tensor | float
     #: The rows' worth of accuracy that a wild formula is not trusted with.
     distrust: Tensor | float
 
 
-PRICES = Traits(0.7, 0.9, 0.5, 1.0, 1.0, 1.0, 1.0, 1.5, 3.0, 7.0, 4.0, 10.0, 1.0)
+PRICES = Traits(
+    nodes=0.95,
+    rarity=1.0,
+    nesting=0.5,
+    columns=0.5,
+    constants=0.8,
+    round_numbers=1.0,
+    precision=0.75,
+    group_constants=0.3,
+    crowding=1.0,
+    turns=2.0,
+    new_sign=5.0,
+    waves=9.0,
+    wild_far=5.0,
+    wild_near=4.0,
+    wild_between=10.0,
+    distrust=1.0,
+)
+#: A label says less than a number, so far more forms part a few rows equally well, and the one
+#: that does it best has the least margin. A classifier's form costs this many times as much.
+CLASSIFIER = 1.7
+BARE_DISCOUNT = 0.45  # of a wave with no frequency to try, such as the sine of an angle
 #: On noisy data, being wild costs this much for each row too, as would a loss that is 30% higher.
 WILD_NATS_PER_ROW = 0.13
 #: A wave that the rows' spacing cannot resolve explains nothing, unless it explains nearly all.
@@ -62,10 +94,23 @@ def nats(found: Traits) -> Tensor:
     return total.nan_to_num(torch.inf, torch.inf)
 
 
+def structure_nats(found: Traits) -> Tensor:
+    """(programs,): the price of the form alone."""
+    return nats(Traits(*found[:4], *[0.0] * (len(found) - 4)))
+
+
 def traits(
-    programs: Population, scorer: RowScorer, data: Data, vicinity: Vicinity, noisiness: float
+    programs: Population,
+    scorer: RowScorer,
+    data: Data,
+    vicinity: Vicinity,
+    noisiness: float,
+    constant_nats: float,
 ) -> Traits:
-    """Of `programs`, which are fitted to `data`. `noisiness` is from 0, for clean data, to 1."""
+    """Of `programs`, which are fitted to `data`.
+
+    `noisiness` is from 0, for clean data, to 1. `constant_nats` state a constant that explains all.
+    """
     grammar, rows = scorer.grammar, scorer.observations(data)
     constants, fitted = (programs.codes == CONSTANT).sum(1), scorer.parameters(programs, data)
     (wild_near, erratic), wild_between = (
@@ -77,20 +122,25 @@ def traits(
         WILD_NATS_PER_ROW * noisiness * (wild_near | wild_between).double()
         + ALIAS_NATS_PER_ROW * too_fast
     )
+    factor = CLASSIFIER if isinstance(scorer, ClassScorer) else 1.0
+    nodes, rarity, nesting, columns = (factor * each for each in _structure(programs, grammar))
     impossible = erratic | (fitted >= max(rows, 2))
     if data.loss.name == "poisson":
         impossible |= vicinity.goes_negative(programs)
     return Traits(
-        _operator_nats(programs, grammar),
-        programs.is_variable.sum(1) * math.log(len(grammar.vocabulary.variables) or 1),
-        constants,
+        nodes,
+        rarity,
+        nesting,
+        columns,
+        constants * min(max(constant_nats - COARSE_NATS, -1), MOST_FINENESS),
         round_number_nats(programs),
         _precision(programs, scorer, data),
         fitted - constants,
         0.5 * fitted * (rows + 1) / (rows - fitted).clamp(min=0.5),
         turns,
         new_sign,
-        waves,
+        waves - BARE_DISCOUNT * bare_waves(programs).sum(1),
+        vicinity.is_wild_far(programs),
         wild_near,
         wild_between,
         distrust.masked_fill(impossible, torch.inf),
@@ -105,14 +155,26 @@ def round_number_nats(programs: Population, most: float = 25.0) -> Tensor:
     return prices.sum(1)
 
 
-def _operator_nats(programs: Population, grammar: Grammar) -> Tensor:
-    """A fitted factor comes and goes with the units, so the node that joins it is free."""
-    codes, prices = programs.codes, grammar.node_nats[programs.codes]
-    above = codes.gather(1, programs.parents)
-    factors = (codes == CONSTANT) & ((above == MUL) | (above == DIV))
-    dearer = grammar.node_nats[CONSTANT] - CONSTANT_NATS - NODE_NATS  # by the user's `complexity`
-    choice = 0.5 * math.log(len(grammar.vocabulary.variables) or 1) * programs.is_variable
-    return (prices.where(~programs.is_constant, dearer) - NODE_NATS * factors - choice).sum(1)
+def _structure(programs: Population, grammar: Grammar) -> tuple[Tensor, ...]:
+    """The first four traits."""
+    codes, columns = programs.codes, len(grammar.vocabulary.variables) or 1
+    above, tuned = codes.gather(1, programs.parents), codes == CONSTANT
+    counts = grammar.node_counts[codes]  # 1, but for the user's `complexity`
+    # A factor comes and goes with the units, so the node that joins it is not counted.
+    nodes = counts - 1.0 * programs.is_constant - 1.0 * (tuned & ((above == MUL) | (above == DIV)))
+    rarity = (grammar.node_nats[codes] - NODE_NATS * counts) * (programs.arities > 0)
+    # A fitted exponent is as common in science as a square.
+    rarity -= tuned * (codes.roll(-1, 1) == POW) * (OPERATORS["pow"].rarity - COMMON_RARITY)
+    functions = (programs.arities == 1) & ~torch.isin(codes, codes.new_tensor(_ALGEBRAIC))
+    ordered = codes.where(programs.is_variable, 0).sort(1).values
+    used = (ordered.diff(dim=1, prepend=0 * ordered[:, :1]) > 0).sum(1).double()
+    again = programs.is_variable.sum(1) - used
+    return (
+        nodes.sum(1),
+        rarity.sum(1),
+        (functions & (programs.inherited(functions) > 1)).sum(1),
+        used * math.log(columns) + again * used.clamp(min=1).log() - (used + 1).lgamma() / 2,
+    )
 
 
 def _precision(programs: Population, scorer: RowScorer, data: Data) -> Tensor:
@@ -146,7 +208,7 @@ def _precision(programs: Population, scorer: RowScorer, data: Data) -> Tensor:
         followed = axes.mT @ gram[:, :count, count:] / (sizes.abs() + ridge).sqrt()[..., None]
         left = torch.linalg.eigvalsh(gram[:, count:, count:] - followed.mT @ followed)
         left = left.where(left > 1e3 * ridge, 0.0)
-        fitting = (PRICES.constants + PRICES.crowding) * left / (1 + left)
+        fitting = ACCIDENT_NATS * left / (1 + left)
         total += (0.5 * left.log1p() + fitting).clamp(max=FACTOR_OF_ONE).sum(1)
     return total.where(usable, torch.inf)
 
@@ -160,7 +222,12 @@ def _with_unit_factors(programs: Population, grammar: Grammar) -> tuple[Populati
         return programs, torch.full_like(codes, -1)
     roots = (programs.parents == programs.positions) & (codes != 0)
     layers = [(codes, programs.constants, 0 * codes)]
-    for marks, unit in ((programs.is_variable, codes), (roots, programs.parts % FIRST_VARIABLE)):
+    # An angle with no constant in it is in radians, which are no choice of unit.
+    scaled = programs.is_variable & (programs.inherited(bare_waves(programs)) == 0)
+    # A factor of 1 in exp(exp(x)) is as much an accident, though no unit calls for another.
+    within = torch.isin(codes.roll(-1, 1), codes.new_tensor(_STEEP)) & (programs.arities == 1)
+    places = (scaled, codes), (roots, programs.parts), (within, 0 * codes + FIRST_VARIABLE - 1)
+    for marks, unit in places:
         layers.append((CONSTANT * marks, marks.double(), 1 + unit))
         layers.append((MUL * marks, 0 * programs.constants, 0 * codes))
     nodes, constants, units = (torch.stack(each, 2) for each in zip(*layers, strict=True))

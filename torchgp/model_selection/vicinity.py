@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
-from torchgp.engine.codes import CODE, DIV, MUL, POW, WAVES
+from torchgp.engine.codes import ADD, CODE, CONSTANT, DIV, MUL, POW, SUB, WAVES
 from torchgp.engine.data import Data
 from torchgp.engine.editing import subtree
 from torchgp.engine.linking import link
@@ -20,9 +20,14 @@ NEAR_POINTS, BETWEEN_POINTS, ARGUMENT_POINTS = 2048, 8192, 1024
 NEIGHBOURS = 12  # a near point lies on the line from a row to the nearest of this many others
 MARGIN = 0.1  # of a column's range, by which a near point may pass its ends
 REACH = 1.0  # of the target's range, by which a value may pass its ends
+FAR_POINTS, FAR_MARGIN, FAR_REACH = 1024, 0.5, 8.0  # the same, further out
+POLE_MARGIN = 1.5  # and for a pole
 WILDEST_SCORE = 1e6  # of a classifier
 #: Some points have a twin this share of the way to another, where values should be this close.
 TWINS, TWIN_STEP, JUMP = 16, 1e-7, 1e-4
+VANISHING = 0.03  # of the smallest value of a target that keeps its sign
+ANGLE_ROWS = 2048
+FASTEST_STEP = 0.55 * math.pi  # of an angle between neighbouring rows: about four rows a cycle
 LINE_POINTS, MOST_LINES, MOST_TURNS = 40, 16, 3
 #: These are zero where an argument is, so a pole can hide behind them.
 _KEEP_ZERO = (MUL, *(CODE[name] for name in ("square", "cube", "abs", "neg", "sqrt", "cbrt")))
@@ -67,30 +72,50 @@ class Vicinity:
         erratic = (jumps.sum(2) > TWINS // 2).any(1)
         return self._is_wild(values), erratic & (len(self.scorer.grammar.sorts.types) == 1)
 
-    def _is_wild(self, values: Tensor) -> Tensor:
-        reach = REACH * (self.high - self.low)
+    def is_wild_far(self, programs: Population) -> Tensor:
+        """Whether it explodes, or has a pole, where one input of a row is well out of range."""
+        wild = self._is_wild(self.scorer.outputs(programs, self._far), FAR_REACH)
+        return wild | self._has_pole(programs, self._farthest)
+
+    def _is_wild(self, values: Tensor, ranges: float = REACH) -> Tensor:
+        reach = ranges * (self.high - self.low)
         tame = (values.amin(2) >= self.low - reach) & (values.amax(2) <= self.high + reach)
         return ~tame.all(1)
 
     def is_wild_between(self, programs: Population) -> Tensor:
         """Whether it has a pole, no value or a wild one on the line between some two rows."""
         wild = self._is_wild(self.scorer.outputs(programs, self._between))
-        for trees in self._trees(programs):
-            owner, values = self._subtrees(trees, _divisors(trees), self._between)
-            wild[owner[(values.amin(1) < 0) & (values.amax(1) > 0)]] = True
-        return wild
+        return wild | self._has_pole(programs, self._between.first(ARGUMENT_POINTS))
 
-    def waves(self, programs: Population) -> tuple[Tensor, Tensor]:
-        """How many sines and cosines it has, and whether any is too fast for the rows to follow."""
+    def _has_pole(self, programs: Population, points: Data) -> Tensor:
+        """A divisor that takes both signs is zero somewhere, however narrow the pole."""
+        found = torch.zeros_like(programs.sizes, dtype=torch.bool)
+        for trees in self._trees(programs):
+            owner, values = self._subtrees(trees, _divisors(trees), points)
+            found[owner[(values < 0).any(1) & (values > 0).any(1)]] = True
+        return found
+
+    def waves(self, programs: Population, rows: int = ANGLE_ROWS) -> tuple[Tensor, Tensor]:
+        """How many sines and cosines it has, and whether any is too fast for the rows to follow.
+
+        So many `rows` stand for all.
+        """
         count = torch.zeros_like(programs.sizes)
         too_fast = torch.zeros_like(count, dtype=torch.bool)
         for trees in self._trees(programs):
             marks = torch.isin(trees.codes, trees.codes.new_tensor(WAVES)).roll(-1, 1)
-            owner, angles = self._subtrees(trees, marks, self.rows)
-            steps = angles.sort(1).values.diff(dim=1)
-            step = steps.where(steps > 0, torch.nan).nanmedian(1).values if steps.numel() else 0
-            too_fast[owner[step + torch.zeros_like(owner) > 0.55 * math.pi]] = True
+            if not marks.any():
+                continue
+            owner, angles = self._subtrees(trees, marks, self._shuffled.first(rows))
+            steps = angles.sort(1).values.diff(dim=1, prepend=angles.amin(1, keepdim=True))
+            step = steps.where(steps > 0, torch.nan).nanmedian(1).values
+            # Rows that were left out would fill the gaps, unless values repeat as on a grid.
+            filling = ((steps > 0).sum(1) / len(self.rows)).where((steps == 0).sum(1) < 3, 1)
+            too_fast[owner[step * filling > FASTEST_STEP]] = True
             count += marks.sum(1)
+            # Many cycles at a changing pace are rarer still.
+            bent = trees.contained(~_is_linear(trees))[marks] > 0
+            count.index_add_(0, owner, (bent & (angles.std(1, correction=0) > math.tau)).long())
         return count, too_fast
 
     def trends(self, programs: Population) -> tuple[Tensor, Tensor]:
@@ -100,7 +125,11 @@ class Vicinity:
         flat = ~(slopes.abs() > 1e-9 * values[..., 1:].abs())
         signs = slopes.sign().masked_fill(flat, 0)
         turns = (signs[..., 1:] * signs[..., :-1] < 0).sum(3).clamp(max=MOST_TURNS)
-        return turns.sum((1, 2)), self._changes_sign(values.flatten(2))
+        # Within the rows' range, to all but vanish is as bad.
+        nearest = self.low.where(self.low > 0, self.high.where(self.high < 0, torch.nan))
+        shares = values / nearest[:, None, None]
+        strays = (shares <= 0, shares[..., 1:-1] < VANISHING)
+        return turns.sum((1, 2)), torch.stack([each.flatten(1).any(1) for each in strays]).sum(0)
 
     def goes_negative(self, programs: Population) -> Tensor:
         """Whether it does so far beyond the rows, for a loss under which that has no meaning."""
@@ -112,21 +141,21 @@ class Vicinity:
         points = torch.cat([points, points.where(along.roll(1, 0) < 0.3, inside)])
         return (self.scorer.outputs(programs, Data(points)) < 0).flatten(1).any(1)
 
-    def _changes_sign(self, values: Tensor) -> Tensor:
-        return (
-            (self.low > 0) & (values.amin(2) <= 0) | (self.high < 0) & (values.amax(2) >= 0)
-        ).any(1)
-
     def _trees(self, programs: Population) -> list[Trees]:
         return [each.frozen().trees for each in self.scorer.linked_outputs(programs)]
 
     def _subtrees(self, trees: Trees, marks: Tensor, data: Data) -> tuple[Tensor, Tensor]:
-        """For each marked node: its program, and its values on some rows of `data`."""
+        """For each marked node: its program, and its values on `data`."""
         owner, node = marks.nonzero().T
         if len(owner) == 0:
             return owner, data.X.new_zeros(0, 1)
-        some = data.first(ARGUMENT_POINTS if data is self._between else len(data))
-        return owner, self.scorer.backend.values(link(subtree(trees[owner], node)), some)
+        return owner, self.scorer.backend.values(link(subtree(trees[owner], node)), data)
+
+    @cached_property
+    def _shuffled(self) -> Data:
+        rng = torch.Generator(self.rows.device).manual_seed(0)
+        order = torch.randperm(len(self.rows), generator=rng, device=rng.device)
+        return Data(self.rows.X[order[:ANGLE_ROWS]])
 
     @cached_property
     def _between(self) -> Data:
@@ -138,6 +167,23 @@ class Vicinity:
         along = torch.rand(count, 1, generator=rng, device=X.device, dtype=X.dtype)
         ends = torch.cat([X.argmin(0)[:MOST_LINES], X.argmax(0)[:MOST_LINES]])
         return Data(torch.cat([X[ends], X[pairs[0]].lerp(X[pairs[1]], along)]))
+
+    @cached_property
+    def _far(self) -> Data:
+        return self._moved(FAR_MARGIN, FAR_POINTS)
+
+    @cached_property
+    def _farthest(self) -> Data:
+        return self._moved(POLE_MARGIN, FAR_POINTS // 4)
+
+    def _moved(self, margin: float, count: int) -> Data:
+        """Near points with one input moved: far out of its range, or to another row's value."""
+        X = self.near.X[TWINS : TWINS + count]
+        place = torch.arange(len(X), device=X.device)
+        low, high = _widened(self.rows.X, margin, to_zero=0.9)
+        turn, column = place // X.shape[1] % 4, place % X.shape[1]
+        moved = torch.stack([low[column], high[column], *[X[place - k, column] for k in (1, 2)]])
+        return Data(X.index_put((place, column), moved[turn, place]))
 
     @cached_property
     def _lines(self) -> Data:
@@ -154,12 +200,24 @@ class Vicinity:
 
 
 def _widened(X: Tensor, share: float, to_zero: float = 1 / 3) -> tuple[Tensor, Tensor]:
-    """The rows' box, with margins. A column that keeps its sign is not taken all the way to zero."""
+    """The rows' box, with margins. A column that keeps its sign stops short of zero."""
     low, high = X.aminmax(dim=0)
     margin = share * (high - low)
     below = margin.minimum(to_zero * low).where(low >= 0, margin)
     above = margin.minimum(-to_zero * high).where(high <= 0, margin)
     return low - below, high + above
+
+
+def bare_waves(trees: Trees) -> Tensor:
+    """Marks the sines and cosines that hold no fitted constant."""
+    waves = torch.isin(trees.codes, trees.codes.new_tensor(WAVES))
+    return waves & (trees.contained(trees.codes == CONSTANT) == 0)
+
+
+def _is_linear(trees: Trees) -> Tensor:
+    """Marks the leaves and the arithmetic."""
+    plain = trees.codes.new_tensor([ADD, SUB, MUL, DIV, CODE["neg"]])
+    return (trees.arities == 0) | torch.isin(trees.codes, plain)
 
 
 def _divisors(trees: Trees) -> Tensor:

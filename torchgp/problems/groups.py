@@ -140,12 +140,12 @@ class GroupScorer(TargetScorer):
         return constants.view(groups, *programs.codes.shape), loss
 
     def _weighed(self, programs: Population, data: Data) -> tuple[Tensor, Tensor]:
-        """Each group's constants with its best weights of terms, and its loss (groups, programs)."""
+        """Each group's constants with its best weights, and its loss (groups, programs)."""
         sheets = self.sheets(data)
         weights = terms_and_weights(programs)[1]
         weights &= sheets[0].data.loss.has_linear_weights and self.anatomy.is_plain
         (linked,) = link_outputs(programs, self.anatomy, weights)
-        squares = [Sheet(rows, own.as_squares if weights.any() else own) for rows, own in sheets]
+        squares = [Sheet(rows, own.as_squares) for rows, own in sheets]
         objective = _Apart(linked, squares, self.backend)
         solved = solve_linear(objective) if weights.any() else objective.start
         constants = [write_back(programs, weights, each) for each in solved.chunk(len(sheets))]

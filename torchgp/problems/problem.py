@@ -74,7 +74,7 @@ class TableProblem(Problem):
         """All the rows, in float64."""
         return Data(self.X, self.y, self.weights, dtype=torch.float64, device=device, loss=loss)
 
-    def subset(self, rows: Tensor) -> Self:
+    def subset(self, rows: Tensor | slice) -> Self:
         """The same problem on some of its `rows`."""
         part = copy(self)
         for name in list(vars(part)):
@@ -82,7 +82,7 @@ class TableProblem(Problem):
                 del vars(part)[name]
         part.X, part.y, part.kept = self.X[rows], self.y[rows], None
         numbers = np.arange(len(self)) if self.numbers is None else self.numbers
-        part.numbers = numbers[rows.numpy(force=True)]
+        part.numbers = numbers[rows.numpy(force=True) if isinstance(rows, Tensor) else rows]
         if self.weights is not None:
             part.weights = self.weights[rows] / self.weights[rows].mean()
         return part

@@ -71,7 +71,7 @@ class Regression(TableProblem):
             self.groups = tuple(map(group_name, labels))
             self.y = torch.column_stack([self.y.double(), places.to(self.y.device)])
 
-    def subset(self, rows: Tensor) -> "Regression":
+    def subset(self, rows: Tensor | slice) -> "Regression":
         part = super().subset(rows)
         if self.precision is not None and self.weights is not None:
             part.precision = self.precision * float(self.weights[rows].mean())

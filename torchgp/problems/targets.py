@@ -24,7 +24,7 @@ from torchgp.problems.rows import INSPECTED_ROWS, RowScorer, Sheet, square_near
 from torchgp.problems.scorer import TRUTH, Demand, share_saved
 from torchgp.problems.weighting import Weighting, host
 
-#: Float32 serves weights whose largest is within this factor of their median.
+#: Float32 serves weights within about this factor of 1.
 _SINGLE_WEIGHTS = 1e10
 #: The weight of each row, and the factor that makes it an inverse variance.
 Variances = tuple[Tensor | None, float]
@@ -75,14 +75,15 @@ class TargetScorer(RowScorer):
             sheets = scorer.by_target(self.table.sampled(INSPECTED_ROWS))
             scorer._set_levels(list(map(_levels, weightings, sheets, self.columns)))
             weights = torch.cat([each.weights for each in sheets if each.weights is not None])
-            even = bool(weights.max() < _SINGLE_WEIGHTS * weights.median() < _SINGLE_WEIGHTS**2)
-            scorer.suits_float32 = plain.suits_float32 and even and weights.median() > 1e-10
+            ends = float(weights.max()), 1 / max(float(weights.median()), 1e-300)
+            scorer.suits_float32 = plain.suits_float32 and max(ends) < _SINGLE_WEIGHTS
         return scorer
 
     def with_gross_errors_alone(self) -> Self:
         """The same rows set aside, and the others weighted alike, as suits a fit with no noise."""
         assert self.anchor is not None
-        return self.under([replace(each, evenly=True) for each in self.weightings], self.anchor)
+        even = [replace(w, evenly=True, in_logarithms=False, unit=1.0) for w in self.weightings]
+        return self.under(even, self.anchor)
 
     @property
     def is_weighted(self) -> bool:
@@ -111,7 +112,7 @@ class TargetScorer(RowScorer):
 
     def set_aside(self, data: Data) -> Tensor:
         """(rows,): those with a gross error in any target."""
-        marks = torch.zeros(len(data), dtype=torch.bool)
+        marks = torch.zeros(len(data), dtype=torch.bool, device="cpu")
         if self.anchor is not None and any(each.limit < math.inf for each in self.weightings):
             values = host(self.predictions([self.anchor], data)[0])
             for weighting, y, own in zip(self.weightings, self.targets(data), values, strict=True):
@@ -159,13 +160,13 @@ class TargetScorer(RowScorer):
         return self.outputs(programs, data)
 
     def residuals(self, programs: Population, data: Data) -> list[Tensor]:
-        """For each target, the errors (programs, rows not set aside), weighted to one size."""
+        """For each target, the signed root of each loss (programs, rows not set aside)."""
         found = []
         values = self.fitted_values(programs, data).unbind(1)
         for own, rows in zip(values, self._columns_of(data), strict=True):
             if rows.loss.name == "huber":  # whose errors are not all of one degree
                 rows = rows.changed(loss=LOSSES["absolute"])
-            sizes = row_losses(own, rows) ** (1 / rows.loss.degree)
+            sizes = row_losses(own, rows).sqrt()
             errors = sizes.copysign(rows.target.to(own.device) - own)
             found.append(errors if rows.weights is None else errors[:, rows.weights > 0])
         return found
@@ -174,21 +175,17 @@ class TargetScorer(RowScorer):
         return [sheet.data for sheet in self.sheets(data)]
 
     def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
-        total, views = 0.0, self._views(programs, self.sheets(data), tuned)
-        variances = [None] * len(views)
-        if data.loss.robust:  # the curvature at a kink says nothing, but the typical error does
-            typical = (each.abs().median(1).values for each in self.residuals(programs, data))
-            variances = [(2 * each[:, None, None]) ** 2 for each in typical]
-        for (linked, (_, rows)), variance, least in zip(
-            views, variances, self.least_losses, strict=True
-        ):
-            gram = self.backend.gram(
-                linked, rows if variance is None else rows.changed(loss=SQUARED)
-            )
-            variance = gram[:, :1, :1] / len(rows) if variance is None else variance
-            total = total + gram[:, 1:, 1:] / variance.clamp(min=least ** (2 / data.loss.degree))
-        assert isinstance(total, Tensor)
-        return total
+        grams, views = [], self._views(programs, self.sheets(data), tuned)
+        for place, (linked, (_, rows)) in enumerate(views):
+            if data.loss.robust:  # the curvature at a kink says nothing, but the typical error does
+                gram = self.backend.gram(linked, rows.changed(loss=SQUARED))
+                variance = 4 * self.residuals(programs, data)[place].abs().median(1).values ** 4
+            else:
+                gram = self.backend.gram(linked, rows)
+                variance = gram[:, 0, 0] / len(rows)
+            least = self.least_losses[place] ** (2 / data.loss.degree)
+            grams.append(gram[:, 1:, 1:] / variance.clamp(min=least)[:, None, None])
+        return torch.stack(grams).sum(0)
 
     def explained(self, programs: Population, loss: Tensor, data: Data) -> Tensor:
         """R², averaged over the targets. It leaves out the rows that are set aside."""
@@ -235,7 +232,7 @@ def _scaled(data: Data, factor: float) -> Data:
 
 
 def _levels(weighting: Weighting, data: Data, column: Column) -> tuple[float, float, float]:
-    """The best constant for the weighted `data`, its loss, and the loss of the target's rounding."""
+    """The best constant for the weighted `data`, its loss, and that of the target's rounding."""
     if weighting.is_plain:
         return column.centre, column.baseline, column.least_loss
     assert data.weights is not None and data.as_squares.weights is not None
@@ -244,7 +241,7 @@ def _levels(weighting: Weighting, data: Data, column: Column) -> tuple[float, fl
     middle = np.average(y, weights=weights)
     rounding = data.as_squares.weights * column.precision.error(data.target.double()).square()
     return (
-        float(noise.restored(middle)),
+        float(noise.restored(np.array(middle))),
         float(np.mean(weights * (y - middle) ** 2)),
         max(float(rounding.median()), 1e-300),
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ class Weighting:
     in_logarithms: bool = False
     limit: float = math.inf  # a row whose error is larger is set aside
     unit: float = 1.0  # the geometric mean of the noise's growth, over the root of the share kept
-    evenly: bool = False  # whether the noise serves only to tell the gross errors
+    evenly: bool = False  # whether all rows that are kept weigh the same, whatever the noise
 
     def numbers(self) -> list[float]:
         """Its fields and its noise's, for a checkpoint."""
@@ -37,7 +37,9 @@ class Weighting:
     def of_numbers(cls, numbers: Sequence[float]) -> Self:
         """The inverse of `numbers`."""
         kinds = [*fields(Noise), *fields(cls)[1:]]
-        values = [bool(n) if f.type is bool else n for f, n in zip(kinds, numbers, strict=True)]
+        values: list[Any] = [
+            bool(n) if f.type is bool else n for f, n in zip(kinds, numbers, strict=True)
+        ]
         return cls(Noise(*values[: len(fields(Noise))]), *values[len(fields(Noise)) :])
 
     @property
@@ -59,11 +61,9 @@ class Weighting:
         if self.is_plain:
             return data
         factors = np.where(self.sets_aside(data, predictions), 0.0, self.unit)
-        if self.evenly:
-            factors = np.sign(factors)
-        elif self.in_logarithms:
+        if self.in_logarithms:
             data = data.changed(loss=replace(LOG_SQUARED, parameter=self.noise.floor))
-        else:
+        elif not self.evenly:
             known = np.where(np.isfinite(predictions), predictions, host(data.target))
             factors /= self.noise.growth(known)
         weights = torch.from_numpy(factors**2).to(data.X.device)

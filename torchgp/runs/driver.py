@@ -186,7 +186,7 @@ class Run:
     def _appraised(self, result: Result) -> Result:
         search, scorer = self.search, self.search.last_scorer
         result, weighed = result.with_each(self._validated), None
-        if isinstance(scorer, TargetScorer) and scorer.is_weighted:
+        if isinstance(scorer, TargetScorer) and scorer.weightings:
 
             def weighed(data: Data) -> tuple[Data, Weighting]:
                 return scorer.by_target(data)[0], scorer.weightings[0]

@@ -1,12 +1,14 @@
 """Fitting a known formula under the noise that its own errors show."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 
-from torchgp.language.noise import Noise
-from torchgp.model_selection.noise import ROWS, learn, sized
+from torchgp.engine.data import Data
+from torchgp.language.noise import Floats, Noise
+from torchgp.model_selection.noise import ROWS, Fits, learn, sized
 from torchgp.problems.precision import Precision
 from torchgp.problems.weighting import Weighting, host
 from torchgp.tuning.settling import Footing
@@ -22,16 +24,15 @@ class LearntNoise:
     def __init__(self, solver: Solver, found: Footing, starts: int, seed: int) -> None:
         landscape, self.solver, self.found = solver.landscape, solver, found
         table, sample = landscape.data, landscape.data.sampled(ROWS)
+        rows = sample.changed(y=sample.target[:, None])
         precision = host(Precision.of(table.target).error(sample.target.double()))
         self.predictions = host(landscape.values(found.point, table))
         self.table, self.weighting = table, Weighting(Noise(1.0))
         for turn in range(ROUNDS):
             before, values = self.weighting, self.predictions
             some = host(landscape.values(self.found.point, sample))
-            whole = [(table.changed(y=table.target[:, None]), values[None])]
-            arguments = some[None, None], precision[None], np.zeros(1), lambda _, w=whole: w
-            rows = sample.changed(y=sample.target[:, None])
-            _, (weighting,) = learn(rows, *arguments, last=turn > 0)
+            fits = Fits(rows, some[None, None], precision[None], np.zeros(1), [()])
+            _, (weighting,) = learn(fits, partial(_whole, table, values), last=turn > 0)
             self.weighting, self.gross = weighting, weighting.sets_aside(table, values)
             if weighting.is_plain and before.is_plain:
                 break
@@ -49,3 +50,7 @@ class LearntNoise:
         """About the last fit, which has so many constants for each row."""
         rows = self.table[torch.from_numpy(~self.gross)]
         return sized(self.weighting, rows, self.predictions[~self.gross], fitted_share)
+
+
+def _whole(table: Data, values: Floats, _: int) -> list[tuple[Data, Floats]]:
+    return [(table.changed(y=table.target[:, None]), values[None])]

@@ -16,7 +16,7 @@ from torchgp.language.front import Member, Uncertainty
 from torchgp.language.losses import Loss
 from torchgp.model_selection.noise import sized
 from torchgp.problems.problem import Problem, TableProblem
-from torchgp.problems.weighting import Weighting, host
+from torchgp.problems.weighting import Weighting, host, row_weights
 from torchgp.tuning.covariance import Estimate, estimate
 from torchgp.tuning.forms import Form, linked, programs_of, whole_exponents
 
@@ -55,17 +55,17 @@ def with_uncertainty(
     rows, weighting = len(problem), None
     if weighed is not None:
         data, weighting = weighed(plain)
-        assert data.weights is not None
-        rows = round(rows * float((kept := data.weights > 0).double().mean()))
+        kept = torch.from_numpy(row_weights(data) > 0)
+        rows = round(rows * float(kept.double().mean()))
         plain, data = plain[kept], data[kept]
     jacobians = programs.backend(backend).jacobian(linked(programs, slots), data).cpu()
     members, precision = list(front), getattr(problem, "precision", None)
     for (place, form), jacobian in zip(forms.items(), jacobians, strict=True):
         constants, held = form.expression.constants, exact_numbers(form.expression)
         order = [index for index in by_roundness(constants) if not held[index]]
-        own, loss = jacobian[: 1 + len(constants)], None if weighed else front[place].loss
-        found = estimate(own, data, order, rows, precision, loss)
-        if weighting is not None:
+        own, is_plain = jacobian[: 1 + len(constants)], weighting is None or weighting.is_plain
+        found = estimate(own, data, order, rows, precision, front[place].loss if is_plain else None)
+        if weighting is not None and (weighting.noise.power or not is_plain):
             noise = sized(weighting, plain, host(own[0]), 1 - found.freedom / rows)
             found = found._replace(noise=noise.scale**2)
         members[place] = replace(front[place], uncertainty=by_constant(found, form))
