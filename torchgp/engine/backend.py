@@ -13,6 +13,7 @@ class Backend(ABC):
     """An interpreter of linked programs."""
 
     name: str
+    device = torch.device("cpu")  # where it computes
 
     def values(self, programs: Linked, data: Data) -> Tensor:
         """(programs, rows)."""

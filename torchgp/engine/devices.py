@@ -20,6 +20,11 @@ from torchgp.language.nodes import Node, Variable
 BACKENDS = ("auto", "torch", "numba", "triton")
 
 
+def device_for_search(name: str, rows: int, columns: int) -> torch.device:
+    """Where a search of a table of that shape computes."""
+    return resolve_device(name)
+
+
 def resolve_device(name: str | torch.device) -> torch.device:
     """The device called `name`. Under torchrun, `auto` and `cuda` are the local rank's card."""
     if name == "auto":

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.data import Data
-from torchgp.engine.devices import backend_for, resolve_device
+from torchgp.engine.devices import backend_for, device_for_search
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.engine.trees import Trees
@@ -32,10 +32,12 @@ class Environment:
 
     def __init__(self, problem: Problem, settings: Settings, seed: int, rank: int = 0) -> None:
         self.problem, self.settings, self.seed, self.rank = problem, settings, seed, rank
-        self.device = resolve_device(settings.device)
+        #: Trees live on the host. The back end does all that grows with rows, on `compute_device`.
+        self.device = torch.device("cpu")
+        self.compute_device = device_for_search(settings.device, *problem.X.shape)
         grammar = self.grammar = build_grammar(problem, settings, self.device)
         self.guesses = guesses(settings.guess, grammar)
-        self.backend = backend_for(settings.backend, self.device, grammar.vocabulary)
+        self.backend = backend_for(settings.backend, self.compute_device, grammar.vocabulary)
         # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
         torch.empty(30 << 20, dtype=torch.uint8)
         self.scorer = problem.scorer(grammar, self.backend, settings)
@@ -52,7 +54,9 @@ class Environment:
             if not callable(name) and name not in MUTATIONS:
                 raise SettingsError(f"mutations: {unknown('mutation', name, MUTATIONS)}")
 
-        sizes = DEVICE_DEFAULTS[self.device.type] | {k: v for k, v in settings if v is not None}
+        sizes = DEVICE_DEFAULTS[self.compute_device.type] | {
+            k: v for k, v in settings if v is not None
+        }
         population = self.population_size = sizes["population_size"]
         self.sample_rows, self.guided_sites = sizes["sample_rows"], sizes["guided_sites"]
         wanted = min(settings.islands, max(population // SMALLEST_ISLAND, 1))

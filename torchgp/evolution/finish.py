@@ -20,7 +20,7 @@ def finish_seconds(env: Environment, generation_seconds: float) -> float:
     """About how long `finish` takes, with some to spare."""
     # It works on a few formulas, so it grows more slowly than a generation does.
     generation_seconds = min(generation_seconds, math.sqrt(SLOW_GENERATION * generation_seconds))
-    rate = NODE_ROWS_A_SECOND[env.device.type]
+    rate = NODE_ROWS_A_SECOND[env.compute_device.type]
     return FINISH_GENERATIONS * generation_seconds + FINISH_NODES * len(env.table) / rate
 
 

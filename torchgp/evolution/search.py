@@ -57,7 +57,7 @@ class Search:
         self.last_scorer = self.scorer  # of the last `result`, with the noise that it found
         if self.settings.stop_accuracy is not None and not isinstance(problem, Classification):
             raise SettingsError("stop_accuracy: only a classification has an accuracy")
-        self.device, self.backend = self._env.device, self._env.backend.name
+        self.device, self.backend = self._env.compute_device, self._env.backend.name
         unlimited = self.settings.max_time is None and self.settings.generations is None
         self.time_limit = FALLBACK_SECONDS if unlimited else self.settings.max_time
         self._stall_limit = self.settings.stall or (FALLBACK_STALL if unlimited else None)

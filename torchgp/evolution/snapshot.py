@@ -50,7 +50,7 @@ def snapshot(state: State, env: Environment) -> dict[str, NDArray[Any]]:
         "sample_key": origin.key,
         # Codes are places in this list, so a later release can read them whatever it adds.
         "operators": [op.name for op in env.grammar.vocabulary.operators],
-        "computed_on": f"{env.device.type} {env.backend.name}",
+        "computed_on": f"{env.compute_device.type} {env.backend.name}",
     }
     return {
         name: value.numpy(force=True) if isinstance(value, Tensor) else np.asarray(value)
@@ -64,7 +64,7 @@ def restore(arrays: Arrays, env: Environment) -> State:
         state = _read(arrays, env)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise RunError(f"the checkpoint is damaged, or not of this search: {error}") from None
-    if arrays["computed_on"] == f"{env.device.type} {env.backend.name}":
+    if arrays["computed_on"] == f"{env.compute_device.type} {env.backend.name}":
         return state
     return replace(state, loss=state.scorer.loss(state.population, state.samples.many))
 

@@ -9,6 +9,8 @@ EASE, STIFFEN = 0.15, 5.0  # the damping's factors after a step that helped, and
 
 def levenberg_marquardt(objective: Objective, effort: Effort) -> Optimum:
     """A step that does not help is not taken."""
+    if (found := objective.fused_levenberg_marquardt(effort)) is not None:
+        return found
     parameters = objective.start
     gram = objective.gram(parameters)
     first_sums, dampings = gram[:, 0, 0], gram.new_full((len(gram),), effort.damping)

@@ -31,6 +31,10 @@ class Objective(ABC):
     def loss(self, parameters: Tensor) -> Tensor:
         """(programs,); infinite where it is not finite."""
 
+    def fused_levenberg_marquardt(self, effort: "Effort") -> "Optimum | None":
+        """The whole of the method in one call to the back end, where that has it."""
+        return None
+
     def confined(self, parameters: Tensor) -> Tensor:
         """The nearest parameters that are allowed."""
         return parameters
