@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from torchgp.engine.primitives import IF, PRIMITIVES
-from torchgp.engine.shapes import look_up, table
 from torchgp.errors import FormulaError
 from torchgp.language.nodes import Node, Variable
 from torchgp.language.operators import Operator
@@ -98,6 +99,11 @@ class Vocabulary:
         known = (*[0] * FIRST_OPERATOR, *(op.arity for op in self.operators))
         return (*known, *[0] * (FIRST_VARIABLE + 1 - len(known)))
 
+    @cached_property
+    def arity_table(self) -> NDArray[np.int64]:
+        """`arities`, for the kernels."""
+        return np.array(self.arities)
+
     def arity(self, codes: Tensor) -> Tensor:
-        arities = table(self.arities, codes.device, torch.long)
-        return look_up(arities, codes.clamp(max=FIRST_VARIABLE))
+        """The arguments that each of `codes` takes."""
+        return torch.from_numpy(self.arity_table).to(codes.device)[codes.clamp(max=FIRST_VARIABLE)]

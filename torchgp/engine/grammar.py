@@ -19,9 +19,9 @@ from torchgp.engine.codes import (
     Vocabulary,
 )
 from torchgp.engine.dimensions import Dimensions
+from torchgp.engine.kernels import kernel
 from torchgp.engine.population import Population
 from torchgp.engine.rules import Rule, whole_constants
-from torchgp.engine.shapes import look_up
 from torchgp.engine.sorts import Sorts
 from torchgp.engine.trees import Trees
 from torchgp.language.expression import Expression
@@ -79,6 +79,26 @@ class Grammar:
     def has(self, *names: str) -> bool:
         return all(name in self.by_name for name in names)
 
+    @cached_property
+    def allowed(self) -> Tensor:
+        """By code, whether the operator may be used."""
+        return self.node_nats[:FIRST_VARIABLE].isfinite()
+
+    @cached_property
+    def varying(self) -> Tensor:
+        """By code, whether the node is other than arithmetic. The last stands for any variable."""
+        calls = [part.call for part in self.anatomy.parts]
+        marks = torch.arange(FIRST_VARIABLE + 1, device=self.device) == FIRST_VARIABLE
+        for op in self.operators:
+            marks[self.vocabulary.code(op)] = op.arity == 0 or bool(op.opaque) or op in calls
+        return marks
+
+    def real_places(self, trees: Trees) -> Tensor:
+        """(programs, nodes): those that ask for a real number. It has no rows if all do."""
+        if len(self.sorts.types) == 1:
+            return torch.empty(0, 0, dtype=torch.bool, device=trees.device)
+        return self.sorts.is_real(self.sorts.of(trees))
+
     def allows(self, nodes: Iterable[Node]) -> bool:
         return all(node in self.operators for node in nodes if isinstance(node, Operator))
 
@@ -101,7 +121,7 @@ class Grammar:
     def small_enough(self, individuals: Trees) -> Tensor:
         fits, outputs = individuals.sizes <= self.max_size, len(self.anatomy.outputs)
         if self.complexity or outputs > 1:
-            counts = look_up(self.node_counts, individuals.codes)
+            counts = self.node_counts[individuals.codes]
             fits &= counts.sum(1) <= self.max_size
             if outputs > 1 and not self.anatomy.is_template:
                 parts = individuals.parts.clamp(0, len(self.anatomy.parts) - 1)
@@ -154,11 +174,13 @@ class Grammar:
 
     @cached_property
     def odds(self) -> Tensor:  # (branches,): how often each is drawn, relative to the others
-        return torch.tensor([math.exp(-op.rarity) for op in self.branches], device=self.device)
+        return torch.tensor(
+            [math.exp(-op.rarity) for op in self.branches], dtype=torch.float64, device=self.device
+        )
 
     def nats(self, trees: Trees) -> Tensor:
         """(programs,): the length of each tree's description, with constants at a flat rate."""
-        return look_up(self.node_nats, trees.codes).sum(1)
+        return kernel("shapes", "summed")(trees.codes, self.node_nats)
 
     @cached_property
     def node_counts(self) -> Tensor:  # (codes,)

@@ -1,14 +1,14 @@
 """The link step: from a population's trees to the plain programs that back ends run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from torchgp.engine.anatomy import Anatomy
 from torchgp.engine.expansion import Expansion, Nodes, expansion
+from torchgp.engine.kernels import kernel
 from torchgp.engine.trees import Trees
 
 
@@ -24,7 +24,7 @@ class Linked:
     parameters: Tensor  # (programs, parameters) float64, zero where a program has fewer
 
     def at(self, parameters: Tensor) -> "Linked":
-        return replace(self, parameters=parameters)
+        return Linked(self.trees, self.slots, parameters)
 
     def frozen(self) -> "Linked":
         """The same programs, with no parameters."""
@@ -38,7 +38,7 @@ class Linked:
 
     @property
     def constants(self) -> Tensor:  # (programs, nodes)
-        return _write(self.trees.constants, self.slots, self.parameters)
+        return kernel("shapes", "written")(self.trees.constants, self.slots, self.parameters)
 
 
 def link(trees: Trees, tuned: Tensor | None = None) -> Linked:
@@ -62,10 +62,11 @@ def link_outputs(
 def _parametrised(trees: Trees, tuned: Tensor | None) -> Linked:
     if tuned is None:
         return Linked(trees, torch.zeros_like(trees.codes), trees.constants[:, :0])
-    slots = _slots(tuned)
-    count = int(slots.max()) if len(trees) else 0
-    parameters = trees.constants.new_zeros(len(trees), count + 1)
-    parameters = parameters.scatter(1, slots, trees.constants.where(slots > 0, 0.0))[:, 1:]
+    slots, parameters = kernel("shapes", "parameters")(tuned, trees.constants)
+    if trees.constants.requires_grad:  # the same values, by a way that autograd can follow
+        parameters = parameters.index_put(
+            (tuned.nonzero()[:, 0], slots[tuned] - 1), trees.constants[tuned]
+        )
     return Linked(trees, slots, parameters)
 
 
@@ -83,12 +84,5 @@ def _expanded(programs: Linked, found: Expansion) -> list[Linked]:
 
 def write_back(trees: Trees, tuned: Tensor, parameters: Tensor) -> Tensor:
     """The constants of `trees`, with `parameters` in the places that `link` took them from."""
-    return _write(trees.constants, _slots(tuned), parameters)
-
-
-def _slots(tuned: Tensor) -> Tensor:
-    return tuned.cumsum(1) * tuned
-
-
-def _write(constants: Tensor, slots: Tensor, parameters: Tensor) -> Tensor:
-    return pad(parameters, (1, 0)).gather(1, slots).where(slots > 0, constants)
+    slots = kernel("shapes", "parameters")(tuned, trees.constants)[0]
+    return Linked(trees, slots, parameters).constants

@@ -13,6 +13,7 @@ from functools import cache
 from typing import TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
@@ -33,10 +34,17 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     token = _COUNT.set(max(min(wanted, cores), 1))
     torch.set_num_threads(1)
     try:
-        yield
+        with _native_pools().limit(limits=1):
+            yield
     finally:
         torch.set_num_threads(before)
         _COUNT.reset(token)
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    """Those of NumPy's BLAS, which spin as torch's do."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def in_parallel(tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:

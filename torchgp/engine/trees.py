@@ -1,15 +1,17 @@
 """A batch of trees as padded postfix tensors, and what can be read from their shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE, FIXED, PAD, Vocabulary
+from torchgp.engine.kernels import kernel
 from torchgp.language.expression import Expression
 
 
@@ -38,13 +40,18 @@ class Trees:
     @classmethod
     def stack(cls, batches: Sequence["Trees"]) -> Self:
         """All the trees of `batches`, in order."""
-        width = max(each.width for each in batches)
-        wide = [each.resized(width) for each in batches]
-        return cls(
-            torch.cat([each.codes for each in wide]),
-            torch.cat([each.constants for each in wide]),
-            batches[0].vocabulary,
-        )
+        shape = sum(len(each) for each in batches), max(each.width for each in batches)
+        codes, constants, first = np.zeros(shape, np.int64), np.zeros(shape), 0
+        for each in batches:
+            place = slice(first, first := first + len(each)), slice(each.width)
+            codes[place], constants[place] = (t.numpy(force=True) for t in each.nodes)
+        stacked = cls(torch.from_numpy(codes), torch.from_numpy(constants), batches[0].vocabulary)
+        return stacked if batches[0].codes.is_cpu else stacked.to(batches[0].device)
+
+    @property
+    def nodes(self) -> tuple[Tensor, Tensor]:
+        """The codes and the constants."""
+        return self.codes, self.constants
 
     def expressions(self) -> list[Expression]:
         decode, variables = self.vocabulary.decode, self.vocabulary.variables
@@ -56,10 +63,12 @@ class Trees:
         ]
 
     def __len__(self) -> int:
-        return len(self.codes)
+        return self.codes.shape[0]
 
     def __getitem__(self, rows: Any) -> Self:
         rows = [rows] if isinstance(rows, int) else rows
+        if isinstance(rows, Tensor) and rows.dtype == torch.long and rows.device == self.device:
+            return self.with_nodes(*(each.index_select(0, rows) for each in self.nodes))  # faster
         return self.with_nodes(self.codes[rows], self.constants[rows])
 
     def with_nodes(self, codes: Tensor, constants: Tensor) -> Self:
@@ -67,7 +76,7 @@ class Trees:
 
     def with_constants(self, constants: Tensor) -> Self:
         """The same trees, which keep what is known of their shape, with other constants."""
-        twin = replace(self, constants=constants)
+        twin = object.__new__(type(self))
         vars(twin).update(vars(self), constants=constants)
         return twin
 
@@ -83,9 +92,8 @@ class Trees:
 
     def where(self, keep: Tensor, other: "Trees") -> Self:
         """These trees where `keep` (programs,) holds, and those of `other` elsewhere."""
-        width = max(self.width, other.width)
-        a, b, keep = self.resized(width), other.resized(width), keep[:, None]
-        return self.with_nodes(a.codes.where(keep, b.codes), a.constants.where(keep, b.constants))
+        place = torch.arange(len(self), device=self.device)
+        return type(self).stack([self, other])[place.where(keep, place + len(self))]
 
     @property
     def device(self) -> torch.device:
@@ -100,74 +108,66 @@ class Trees:
         return torch.arange(self.width, device=self.device)
 
     @cached_property
-    def sizes(self) -> Tensor:  # (programs,)
-        return self.codes.count_nonzero(1)
-
-    @cached_property
-    def arities(self) -> Tensor:  # (programs, nodes), as are all below
-        return self.vocabulary.arity(self.codes)
+    def sizes(self) -> Tensor:
+        """(programs,): the nodes of each."""
+        return kernel("shapes", "sizes")(self.codes)
 
     @cached_property
     def is_constant(self) -> Tensor:
+        """(programs, nodes), as are all below."""
         return (self.codes == CONSTANT) | (self.codes == FIXED)
 
     @cached_property
     def is_variable(self) -> Tensor:
+        """Whether each node is a column, or a function's argument."""
         return self.codes >= FIRST_VARIABLE
 
     @cached_property
+    def _shape(self) -> tuple[Tensor, ...]:
+        return kernel("shapes", "shape")(self.codes, self.vocabulary.arity_table)
+
+    @property
+    def arities(self) -> Tensor:
+        """The arguments of each node."""
+        return self._shape[0]
+
+    @property
     def heights(self) -> Tensor:
         """How many values are on the stack after each node. Padding counts as a leaf."""
-        return (1 - self.arities).cumsum(1)
+        return self._shape[1]
 
-    @cached_property
+    @property
+    def starts(self) -> Tensor:
+        """Where each node's subtree begins."""
+        return self._shape[2]
+
+    @property
+    def parents(self) -> Tensor:
+        """Each node's parent. The root and the padding are their own."""
+        return self._shape[3]
+
+    @property
+    def depths(self) -> Tensor:
+        """The number of nodes from the root to each node, both included."""
+        return self._shape[4]
+
+    @property
     def parts(self) -> Tensor:
         """Which of its row's trees each node belongs to. Padding comes after the last."""
-        return self.heights.flip(1).cummin(1).values.flip(1) - 1
+        return self._shape[5]
 
     def root_of(self, part: Tensor | int) -> Tensor:
         """(programs,): the root of one `part`, (programs, 1) or the same for all, of each row."""
         return (self.parts <= part).sum(1) - 1
 
-    @cached_property
-    def starts(self) -> Tensor:
-        """Where each node's subtree begins: at the last leaf that reached the node's height."""
-        # One flat sort of small integers is a radix sort, many times faster than one for each row.
-        order = self.heights.short().flatten().sort(stable=True).indices
-        is_leaf = (self.arities == 0).flatten().gather(0, order)
-        number, positions = is_leaf.cumsum(0), self.positions.repeat(len(self)).gather(0, order)
-        leaves = order.new_empty(len(order) + 1).scatter_(0, number * is_leaf, positions)
-        positions = leaves.gather(0, number)
-        return torch.empty_like(order).scatter_(0, order, positions).view_as(self.codes)
-
-    @cached_property
-    def depths(self) -> Tensor:
-        """The number of nodes from the root to each node, both included."""
-        return self.inherited(torch.ones_like(self.codes))
-
-    @cached_property
-    def parents(self) -> Tensor:
-        """Each node's parent. The root and the padding are their own."""
-        own = self.positions.expand_as(self.codes)
-        parents, child = pad(own, (0, 1)), own - 1
-        for argument in range(self.vocabulary.widest):
-            parents.scatter_(1, child.where(self.arities > argument, self.width), own)
-            child = self.starts.gather(1, child.clamp(min=0)) - 1
-        return parents[:, :-1]
-
     def inherited(self, marks: Tensor) -> Tensor:
         """For each node, the sum of the integer `marks` on it and its ancestors."""
-        marks = marks.long()
-        opened = torch.zeros_like(marks).scatter_add_(1, self.starts, marks)
-        return (opened - marks).cumsum(1) + marks
+        return kernel("shapes", "along_parents")(self.parents, marks.long(), True)
 
     def contained(self, marks: Tensor) -> Tensor:
         """For each node, the sum of the integer `marks` in its subtree."""
-        running = pad(marks.cumsum(1), (1, 0))
-        return running[:, 1:] - running.gather(1, self.starts)
+        return kernel("shapes", "along_parents")(self.parents, marks.long(), False)
 
     def start_of(self, node: Tensor) -> Tensor:
         """Where the subtree of one node (programs,) of each tree begins."""
-        node = node[:, None]
-        level = (self.heights == self.heights.gather(1, node)) & (self.arities == 0)
-        return (self.positions * (level & (self.positions <= node))).amax(1)
+        return self.starts.gather(1, node[:, None])[:, 0]

@@ -2,10 +2,8 @@
 
 from functools import partial
 
-import torch
 from torch import Tensor
 
-from torchgp.engine.shapes import select
 from torchgp.engine.threads import in_parallel
 from torchgp.evolution.brood import Brood
 from torchgp.evolution.chance import Chance
@@ -14,10 +12,8 @@ from torchgp.evolution.guided.children import guided_children
 from torchgp.evolution.offspring import random_children
 from torchgp.evolution.state import State
 from torchgp.rewriting.hashing import hashes, remember
-from torchgp.rewriting.simplify import simplify, weighted
+from torchgp.rewriting.simplify import merge_constants, simplify
 
-SIZE_CLASSES = (0.2, 0.5)  # the quantiles that part them
-LEAST_CLASSIFIED = 200  # children
 RETRY_SHARE = 0.05  # of children that have been seen before
 
 
@@ -29,21 +25,14 @@ def breed(state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor
     ]
     brood = Brood.stack([each for broods in in_parallel(makers, most) for each in broods])
     env.check()
-    sizes, order = brood.programs.sizes.sort(descending=True, stable=True)
-    order = order[select(sizes <= state.islands.caps[brood.homes[order]] + SIMPLIFIER_SLACK)]
-    # Grooming costs by the padded width, so programs of like size go together.
-    classes = () if len(order) < LEAST_CLASSIFIED else SIZE_CLASSES
-    parts = order.tensor_split([int(quantile * len(order)) for quantile in classes])
-    groomers = [partial(groom, brood[part], state, env) for part in parts]
-    broods, keys, fits = zip(*in_parallel(groomers, most), strict=True)
-    brood, kept, seen = Brood.stack(list(broods)), torch.cat(fits), state.seen
-
+    brood = brood[brood.programs.sizes <= state.islands.caps[brood.homes] + SIMPLIFIER_SLACK]
+    (brood, keys, kept), seen = groom(brood, state, env), state.seen
     if env.settings.simplify:
         birth = state.generation - state.islands.age
         salt = (birth * env.islands)[brood.homes] + brood.homes
-        seen, new = remember(seen, torch.cat(keys) + salt * 0x9E3779B97F4A7C1)
+        seen, new = remember(seen, keys + salt * 0x9E3779B97F4A7C1)
         kept &= new | chance.happens(RETRY_SHARE, len(new))
-    return brood[select(kept)], seen
+    return brood[kept], seen
 
 
 def groom(brood: Brood, state: State, env: Environment) -> tuple[Brood, Tensor, Tensor]:
@@ -51,10 +40,10 @@ def groom(brood: Brood, state: State, env: Environment) -> tuple[Brood, Tensor, 
     settings, grammar, programs = env.settings, env.grammar, brood.programs
     weigh = settings.linear_scaling and env.iterations_after(state.generation) > 0
     if settings.simplify:
-        programs = simplify(programs, grammar, env.backend, weigh)
+        programs = simplify(programs, grammar, env.host_backend, weigh)
     elif weigh:
-        programs = weighted(programs, grammar)
-    keys = hashes(programs, several=not grammar.anatomy.is_plain, exact=not env.iterations)
+        programs = merge_constants(programs, grammar, weigh)
+    keys = hashes(programs, exact=not env.iterations)
     if weigh and settings.inheritance == "lamarckian":
         programs = env.scorer.weigh(programs, state.samples.few)
     if grammar.keeps_whole:

@@ -6,6 +6,8 @@ import random
 import torch
 from torch import Generator, Tensor
 
+from torchgp.engine.kernels import kernel
+
 
 class Chance:
     def __init__(self, device: torch.device, *key: int) -> None:
@@ -24,10 +26,10 @@ class Chance:
         return Chance(self.device, *self._key, self._forks)
 
     def uniform(self, *shape: int) -> Tensor:
-        return torch.rand(shape, generator=self.generator, device=self.device)
+        return torch.rand(shape, generator=self.generator, dtype=torch.float64, device=self.device)
 
     def normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator, device=self.device)
+        return torch.randn(shape, generator=self.generator, dtype=torch.float64, device=self.device)
 
     def happens(self, probability: float | Tensor, *shape: int) -> Tensor:
         return self.uniform(*shape) < probability
@@ -40,20 +42,15 @@ class Chance:
 
     def weighted(self, odds: Tensor, *shape: int) -> Tensor:
         """Indices into `odds` (choices,), drawn in proportion to it."""
-        # Whole numbers add up the same in any order, which floats on CUDA do not.
-        bounds = (odds * (2**30 / odds.max())).long().cumsum(0)
-        return torch.searchsorted(bounds, self.below(2**62, *shape) % bounds[-1], right=True)
+        return self.by_row(odds[None], torch.zeros(shape, dtype=torch.long, device=self.device))
 
     def by_row(self, odds: Tensor, rows: Tensor) -> Tensor:
         """For each of `rows`, a choice by that row of `odds` (rows, choices); 0 if it has none."""
-        counts = (odds * 2**24).ceil().long()
-        totals, bounds = counts.sum(1), counts.flatten().cumsum(0)
-        total, end = totals[rows], totals.cumsum(0)[rows]
-        drawn = end - 1 - self.below(2**62, *rows.shape) % total.clamp(min=1)
-        return torch.searchsorted(bounds, drawn, right=True) % odds.shape[1] * (total > 0)
+        drawn = kernel("drawing", "choices")(
+            odds.double(), rows.flatten(), self.uniform(rows.numel())
+        )
+        return drawn.view(rows.shape)
 
     def among(self, odds: Tensor) -> Tensor:
         """For each row of `odds` (rows, choices), one choice; the first if all odds are zero."""
-        bounds = (odds * 1024).long().cumsum(1)
-        drawn = self.below(2**62, len(odds), 1) % bounds[:, -1:].clamp(min=1)
-        return (bounds <= drawn).sum(1) % odds.shape[1]
+        return self.by_row(odds, torch.arange(len(odds), device=self.device))

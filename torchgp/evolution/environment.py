@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchgp.engine.data import Data
 from torchgp.engine.devices import backend_for, device_for_search
+from torchgp.engine.kernels import load_all
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.engine.trees import Trees
@@ -38,11 +39,16 @@ class Environment:
         grammar = self.grammar = build_grammar(problem, settings, self.device)
         self.guesses = guesses(settings.guess, grammar)
         self.backend = backend_for(settings.backend, self.compute_device, grammar.vocabulary)
+        #: For a few rows, which are not worth a trip to a card.
+        self.host_backend = self.backend
+        if self.compute_device != self.device:
+            self.host_backend = backend_for("auto", self.device, grammar.vocabulary)
         # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
         torch.empty(30 << 20, dtype=torch.uint8)
         self.scorer = problem.scorer(grammar, self.backend, settings)
         self.table = self.scorer.table
-        # The link step compiles on first use, which is not the search's time to spend.
+        # Kernels compile on first use, which is not the search's time to spend.
+        load_all()
         self.scorer.loss(self.scorer.simplest(), self.table[:1])
 
         self.optimiser = resolve_optimiser(settings.optimiser)
@@ -93,8 +99,8 @@ class Environment:
         return loss.clamp(min=self.scorer.least_loss)
 
     def values(self, trees: Trees, data: Data) -> Tensor:
-        """(trees, rows), of single trees or subtrees."""
-        return self.backend.values(link(trees), data)
+        """(trees, rows), of single trees or subtrees on a few rows."""
+        return self.host_backend.values(link(trees), data)
 
     def refine(
         self, programs: Population, data: Data, iterations: int, damping: float = 1e-3

@@ -1,16 +1,16 @@
 """Random trees: full, grown, or ramped half-and-half."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from torchgp.engine.codes import CONSTANT, FIRST_OPERATOR, FIRST_VARIABLE, FIXED, PAD
-from torchgp.engine.editing import apply, compact
+from torchgp.engine.editing import apply, trimmed
 from torchgp.engine.grammar import Grammar
+from torchgp.engine.kernels import kernel
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import table
 from torchgp.errors import SettingsError
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.supplied import vector
@@ -19,7 +19,6 @@ from torchgp.settings import Settings
 CONSTANT_SHARE = 0.25  # of leaves
 CONSTANT_SPREAD = 2.0  # the standard deviation of an ephemeral constant
 WHOLE_SHARE = 0.25  # of constants, which are fixed at a whole number
-GROW_BRANCHING = 0.6  # the chance that a grown tree goes on below a node
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,12 @@ class Supply:
 
     def leaves(self, sorts: Tensor) -> tuple[Tensor, Tensor]:
         """Codes and constants in the shape of `sorts`; padding where a sort has no leaf."""
-        codes = self.chance.by_row(self._leaf_odds, sorts)
-        constants, is_constant = self.constants(*sorts.shape), codes == CONSTANT
+        return self._with_constants(self.chance.by_row(self._leaf_odds, sorts))
+
+    def _with_constants(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        constants, is_constant = self.constants(*codes.shape), codes == CONSTANT
         if self.settings.constant_range is None and self.settings.constant_sampler is None:
-            whole = is_constant & self.chance.happens(WHOLE_SHARE, *sorts.shape)
+            whole = is_constant & self.chance.happens(WHOLE_SHARE, *codes.shape)
             codes = codes.masked_fill(whole, FIXED)
             constants = (constants.abs().ceil() * constants.sign()).where(whole, constants)
         return codes, constants * is_constant
@@ -80,27 +81,23 @@ class Supply:
             grammar.anatomy.parts
         ):
             depth -= 1
-        limits = torch.full((count, 1), depth, device=chance.device)
-        full = torch.full((count, 1), method == "full", device=chance.device)
+        levels = torch.full((count,), depth, device=chance.device)
+        full = torch.full((count,), method == "full", device=chance.device)
         if method == "ramped":
-            limits = limits - chance.below(max(depth - 1, 1), count, 1)
-            full = chance.happens(0.5, count, 1)
-        sorts, depth = sorts[:, None], max(depth, known.deepest - 1)
-        limits = limits.maximum(known.least_depths[sorts].long())
+            levels, full = (
+                levels - chance.below(max(depth - 1, 1), count),
+                chance.happens(0.5, count),
+            )
+        levels = levels.maximum(known.least_depths[sorts].long())
+        most = sum(fan**level for level in range(max(depth, known.deepest, 1)))
+        tables = *self._running_odds, known.takes, len(known.types), chance.uniform(count, most, 2)
+        codes = kernel("drawing", "random_trees")(sorts, levels, full, *tables)
+        return trimmed(Population(*self._with_constants(codes), grammar.vocabulary))
 
-        codes, constants = [], []
-        for level in range(depth):
-            present, sorts = sorts >= 0, sorts.clamp(min=0)
-            leaf, constant = self.leaves(sorts)
-            operator = self.operators(sorts, limits - level)
-            goes_on = full | chance.happens(GROW_BRANCHING if level else 1, *sorts.shape)
-            branches = (operator != PAD) & (goes_on | (leaf == PAD))
-            codes.append(operator.where(branches, leaf) * present)
-            constants.append(constant * (present & ~branches))
-            sorts = known.arguments(codes[-1], sorts)[..., :fan].flatten(1)
-        order = table(_postfix_order(fan, depth), chance.device, torch.long)
-        like = grammar.constant(constants[0][:, 0])
-        return compact(like, torch.cat(codes, 1)[:, order], torch.cat(constants, 1)[:, order])
+    @cached_property
+    def _running_odds(self) -> tuple[Tensor, Tensor]:
+        by_level = self._operator_odds.unflatten(0, (-1, len(self._leaf_odds)))
+        return self._leaf_odds.cumsum(1), by_level.cumsum(2)
 
     def operators(self, sorts: Tensor, levels: Tensor) -> Tensor:
         """Operators whose arguments can end within `levels`; padding where there is none."""
@@ -121,10 +118,3 @@ class Supply:
         trees = self.trees(roots.repeat_interleave(count), depth, method)
         parts = [trees[place * count : (place + 1) * count] for place in range(len(roots))]
         return apply(PAD, *parts) if len(parts) > 1 else trees
-
-
-@cache
-def _postfix_order(fan: int, depth: int, node: int = 0) -> tuple[int, ...]:
-    """The nodes of a complete tree, which are numbered level by level."""
-    children = range(fan * node + 1, fan * node + fan + 1) if depth > 1 else ()
-    return (*(each for child in children for each in _postfix_order(fan, depth - 1, child)), node)

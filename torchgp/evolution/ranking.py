@@ -5,8 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-#: Programs whose losses agree this closely are taken for one function, written twice.
-SAME_LOSS = 1e-4
+from torchgp.engine.kernels import kernel
 
 #: From losses and costs (islands, programs) to ranks below 4 times the programs, lower first.
 Ranking = Callable[[Tensor, Tensor], Tensor]
@@ -44,15 +43,7 @@ def by_dominators(loss: Tensor, cost: Tensor) -> Tensor:
 
     Copies of a simpler program come after all others, and programs without a finite loss last.
     """
-    count = loss.shape[1]
-    order = cost.argsort(dim=1, stable=True)
-    level = loss.gather(1, order).clamp(min=1e-300).log().float()
-    gap = level[:, :, None] - level[:, None, :]  # (islands, program, rival)
-    simpler = torch.ones(count, count, dtype=torch.bool, device=loss.device).tril(-1)
-    beaten = ((gap > 0) & simpler).sum(2, dtype=torch.int16)
-    copies = ((gap.abs() < SAME_LOSS) & simpler).any(2)
-    rank = (beaten + count * copies).masked_fill(~level.isfinite(), 3 * count)
-    return torch.empty_like(rank).scatter_(1, order, rank)
+    return kernel("ranking", "dominators")(loss, cost.argsort(dim=1, stable=True))
 
 
 def by_loss(loss: Tensor, cost: Tensor) -> Tensor:

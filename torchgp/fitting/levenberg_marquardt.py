@@ -2,40 +2,33 @@
 
 import torch
 
+from torchgp.engine.kernels import kernel
 from torchgp.fitting.objective import Effort, Objective, Optimum
-
-EASE, STIFFEN = 0.15, 5.0  # the damping's factors after a step that helped, and one that did not
 
 
 def levenberg_marquardt(objective: Objective, effort: Effort) -> Optimum:
     """A step that does not help is not taken."""
     if (found := objective.fused_levenberg_marquardt(effort)) is not None:
         return found
-    parameters = objective.start
-    gram = objective.gram(parameters)
-    first_sums, dampings = gram[:, 0, 0], gram.new_full((len(gram),), effort.damping)
-    least = 4 * objective.precision  # below it, the equations' own rounding steers
-    scale = torch.zeros_like(parameters)
-    settled = ~first_sums.isfinite()
+    # The kernels work in place, on the host.
+    device, parameters = objective.start.device, objective.start.to("cpu", copy=True).contiguous()
+    gram = objective.gram(objective.start).cpu().contiguous()
+    first_sums, scale = gram[:, 0, 0].clone(), gram.diagonal(dim1=1, dim2=2)[:, 1:].clone()
+    damping, added = torch.full_like(first_sums, effort.damping), effort.damping * scale
+    settled, scale = ~first_sums.isfinite(), scale.contiguous()
     overshot = torch.zeros_like(settled)
+    least = 4 * objective.precision  # below this damping, the equations' own rounding steers
     for _ in range(effort.iterations):
         effort.check()
-        # A parameter that once mattered stays damped, or it would run off once it matters less.
-        scale = torch.maximum(0.5 * scale, gram.diagonal(dim1=1, dim2=2)[:, 1:])
-        step = objective.backend.solve(gram, dampings[:, None] * scale)
-        sums = gram[:, 0, 0]
-        slight = (step * gram[:, 0, 1:]).sum(1) <= effort.tolerance * sums
-        # In a narrow valley a damped step promises little, though an undamped one would gain much.
-        settled |= slight & (overshot | (dampings <= least))
-        if settled.all():
+        step = objective.backend.solve(gram, added)
+        state = damping, settled, overshot, effort.tolerance, least
+        ceiling, all_settled = kernel("damping", "ceilings")(gram, step, *state)
+        if all_settled:
             break
-        trial, idle = objective.confined(parameters + step), settled | slight
-        tried = objective.gram(trial, sums.masked_fill(idle, -1.0))
-        better = ~idle & (tried[:, 0, 0] < sums)
-        parameters = trial.where(better[:, None], parameters)
-        gram = tried.where(better[:, None, None], gram)
-        overshot = ~idle & ~better
-        change = torch.where(overshot, STIFFEN, torch.where(better, EASE, EASE**4))
-        dampings = (dampings * change).clamp(min=least)
-    weight = objective.total_weight
-    return Optimum(parameters, gram[:, 0, 0] / weight, first_sums / weight)
+        trial = objective.confined((parameters + step).to(device))
+        tried = objective.gram(trial, ceiling.to(device))
+        added = kernel("damping", "accept")(
+            gram, parameters, tried, trial, ceiling, damping, scale, overshot, least
+        )
+    sums = (each.to(device) / objective.total_weight for each in (gram[:, 0, 0], first_sums))
+    return Optimum(parameters.to(device), *sums)

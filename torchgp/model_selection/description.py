@@ -164,7 +164,7 @@ def caution(programs: Population, vicinity: Vicinity, unexplained: float, points
     scorer, data = vicinity.scorer, vicinity.rows
     rows, (wild, erratic) = scorer.observations(data), vicinity.faults(programs, points)
     per_row = prior.PRICES.wild_near / rows + prior.WILD_NATS_PER_ROW * noisiness(unexplained)
-    waves, too_fast = vicinity.waves(programs, points)
+    waves, too_fast = vicinity.waves(programs, points // 4)
     nats = per_row * wild.double() + prior.ALIAS_NATS_PER_ROW * too_fast
     nats += prior.PRICES.waves * (1 - prior.BARE_DISCOUNT) / rows * waves
     saturated = scorer.parameters(programs, data) >= max(rows, 2)

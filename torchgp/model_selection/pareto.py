@@ -3,13 +3,12 @@
 import torch
 from torch import Tensor
 
+from torchgp.engine.kernels import kernel
+
 
 def undominated(loss: Tensor, cost: Tensor) -> Tensor:
     """Marks the programs (programs,) that are more accurate than all that cost no more."""
-    order = loss.argsort(stable=True)
-    order = order[cost[order].argsort(stable=True)]
-    before = torch.cat([loss.new_full((1,), torch.inf), loss[order].cummin(0).values[:-1]])
-    return torch.empty_like(loss, dtype=torch.bool).scatter_(0, order, loss[order] < before)
+    return kernel("ranking", "undominated")(loss.double(), cost.double(), cost.argsort(stable=True))
 
 
 def shortfall(loss: Tensor, cost: Tensor, rival_loss: Tensor, rival_cost: Tensor) -> Tensor:

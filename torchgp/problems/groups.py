@@ -13,7 +13,7 @@ import torch
 from torch import Generator, Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.chains import terms_and_weights
+from torchgp.engine.chains import linear_weights
 from torchgp.engine.codes import CONSTANT, WAVES
 from torchgp.engine.data import Data
 from torchgp.engine.grammar import Grammar
@@ -142,7 +142,7 @@ class GroupScorer(TargetScorer):
     def _weighed(self, programs: Population, data: Data) -> tuple[Tensor, Tensor]:
         """Each group's constants with its best weights, and its loss (groups, programs)."""
         sheets = self.sheets(data)
-        weights = terms_and_weights(programs)[1]
+        weights = linear_weights(programs)
         weights &= sheets[0].data.loss.has_linear_weights and self.anatomy.is_plain
         (linked,) = link_outputs(programs, self.anatomy, weights)
         squares = [Sheet(rows, own.as_squares) for rows, own in sheets]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.chains import terms_and_weights
+from torchgp.engine.chains import linear_weights
 from torchgp.engine.codes import ADD
 from torchgp.engine.data import Data
 from torchgp.engine.editing import apply, splice, subtree
@@ -98,7 +98,7 @@ class RowScorer(Scorer):
         losses = [sheet.data.loss for sheet in self.sheets(data)]
         if self.anatomy.is_template or not all(each.has_linear_weights for each in losses):
             return programs
-        weights = terms_and_weights(programs)[1]
+        weights = linear_weights(programs)
         if self.anatomy.subroutines:
             weights &= programs.parts >= self.anatomy.subroutines
         views = self._views(programs, self.sheets(data), weights)

@@ -1,13 +1,14 @@
 """Builds sums and products of many trees, in the operators that a grammar allows."""
 
+from functools import lru_cache
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import ADD, CONSTANT, DIV, FIXED, MUL, PAD
-from torchgp.engine.editing import apply, compact, substitute
 from torchgp.engine.grammar import Grammar
+from torchgp.engine.kernels import kernel
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import select, table
 
 _POWERS = {
     1.0: ("a",),
@@ -19,30 +20,11 @@ _POWERS = {
 }
 
 
-def _chain(first: Population, operands: Population, places: Tensor, joins: Tensor) -> Population:
-    """`first`, joined in turn to its operands by the codes in `joins` (programs, operands).
-
-    `operands` are those at `places` in the flattened `joins`; where that is padding there is none.
-    """
-    codes = joins.new_zeros(joins.numel(), operands.width + 1)
-    constants = torch.zeros_like(codes, dtype=torch.float64)
-    codes[places, :-1] = operands.codes * (joins.flatten()[places, None] != PAD)
-    constants[places, :-1] = operands.constants
-    codes[:, -1] = joins.flatten()
-    shape = (len(joins), joins.shape[1] * codes.shape[1])
-    codes = torch.cat([first.codes, codes.view(shape)], 1)
-    return compact(first, codes, torch.cat([first.constants, constants.view(shape)], 1))
-
-
-def weighted_sum(
-    offset: Tensor, terms: Population, index: Tensor, weights: Tensor, grammar: Grammar
-) -> Population:
+def weighted_sum(offset: Tensor, terms: Population, index: Tensor, weights: Tensor) -> Population:
     """offset + the sum of weights * terms[index], both (programs, terms). Zeros are left out."""
-    used = weights != 0
-    places = select(used.flatten())
-    scaled = apply(MUL, terms[index.flatten()[places]], grammar.constant(weights.flatten()[places]))
-    first = grammar.leaves(torch.where(offset == 0, FIXED, CONSTANT), offset)
-    return _chain(first, scaled, places, ADD * used)
+    return terms.with_nodes(
+        *kernel("library", "weighted_sum")(offset, *terms.nodes, index, weights)
+    )
 
 
 def power_product(
@@ -53,23 +35,19 @@ def power_product(
     grammar: Grammar,
     exponential: Tensor | None = None,
 ) -> Population:
-    """first * the product of factors[index] ** exponents, both (programs, factors).
+    """The constant `first` * the product of factors[index] ** exponents, both (programs, factors).
 
     Whole and half exponents are fixed. Where `exponential` holds, the base is exp(factor).
     """
-    used = exponents != 0
-    exponential = torch.zeros_like(used) if exponential is None else exponential
-    fixed = (exponents * 2 == (exponents * 2).round()) & ~exponential
-    divides = fixed & (exponents < 0) & grammar.has("div")
-    places = select(used.flatten())
-    power, fixed, exponential, index = (
-        each.flatten()[places]
-        for each in (exponents.where(~divides, -exponents), fixed, exponential, index)
-    )
-    texts = ["a**b", "exp(a*b)", *(grammar.spelling(*each) or "a**b" for each in _POWERS.values())]
-    named = table(tuple(_POWERS), grammar.device, power.dtype)
-    found, which = ((power[:, None] == named) & fixed[:, None]).max(1)
-    forms = grammar.forms(texts)[(2 + which).where(found, exponential.long())]
-    exponent = grammar.leaves(torch.where(fixed, FIXED, CONSTANT), power)
-    raised = substitute(forms, [factors[index], exponent])
-    return _chain(first, raised, places, torch.where(divides, DIV, MUL) * used)
+    exponential = torch.zeros_like(index, dtype=torch.bool) if exponential is None else exponential
+    powers = index, exponents.double(), exponential
+    forms = *_power_forms(grammar).nodes, np.array(list(_POWERS)), grammar.has("div")
+    leading = (each[:, 0] for each in first.nodes)
+    found = kernel("library", "power_product")(*leading, *factors.nodes, *powers, *forms)
+    return factors.with_nodes(*found)
+
+
+@lru_cache(maxsize=16)
+def _power_forms(grammar: Grammar) -> Population:
+    named = (grammar.spelling(*each) or "a**b" for each in _POWERS.values())
+    return grammar.forms(["a**b", "exp(a*b)", *named])

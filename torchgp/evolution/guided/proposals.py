@@ -116,10 +116,16 @@ class Guide:
         return size**-power * (weights / weights.amax(1, keepdim=True)).nan_to_num(0.0).sqrt()
 
     def _sums(self, sites: Sites) -> tuple[Tensor, Population]:
-        fits = best_fits(sites, self.terms, None, self.plan.beam, self.plan.sums, self.chance)
-        sums = weighted_sum(
-            fits.offset, self.terms.trees, fits.entries, fits.coefficients, self.grammar
+        fits = best_fits(
+            sites,
+            self.terms,
+            None,
+            self.plan.beam,
+            self.plan.sums,
+            self.chance,
+            self.backend.device,
         )
+        sums = weighted_sum(fits.offset, self.terms.trees, fits.entries, fits.coefficients)
         return fits.site, sums
 
     def _products(self, sites: Sites) -> tuple[Tensor, Population]:
@@ -129,7 +135,15 @@ class Guide:
         library = Library.stack([bases, self.factors, *exponentials])
         if len(library) == 0:
             return sites.old.sizes[:0], sites.old[:0]
-        fits = best_fits(sites, library, bases.columns, plan.beam, plan.products, self.chance)
+        fits = best_fits(
+            sites,
+            library,
+            bases.columns,
+            plan.beam,
+            plan.products,
+            self.chance,
+            self.backend.device,
+        )
         own = torch.arange(len(bases), device=grammar.device).expand(len(fits.site), -1)
         entries = torch.cat([own, fits.entries], 1)
         raw = torch.cat([fits.given / bases.scale, fits.coefficients], 1)

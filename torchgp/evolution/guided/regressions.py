@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torchgp.engine.shapes import select, table
+from torchgp.engine.kernels import kernel
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.guided.library import Library
-from torchgp.evolution.guided.pursuit import RUNNERS_UP, nested_fits, pursue
+from torchgp.evolution.guided.pursuit import pursue
 from torchgp.evolution.guided.sites import Sites
 
+RUNNERS_UP = 7  # that a search may start from
 SIGNIFICANCE = 6.0  # a step must lower the squared residual by this many rows' worth
 #: A nat of an entry's description counts as this share of the residual: from accuracy to parsimony.
 HANDICAPS = (0.004, 0.4)
@@ -33,6 +35,7 @@ def best_fits(
     beam: int,
     steps: tuple[int, ...],
     chance: Chance,
+    device_of_products: torch.device,
 ) -> Fits:
     """Fits of an offset and of as many entries as each of `steps` says, from `beam` first choices.
 
@@ -44,23 +47,22 @@ def best_fits(
     carried = (ones if given is None else torch.cat([ones, given])) * sites.carrier[:, None]
     fixed = torch.cat([carried, sites.followers], 1)
     starts, handicap = _starts(count, beam, chance), _handicap(library, count, chance)
-    entries = pursue(
-        sites.target, sites.carrier, fixed, library.columns, handicap, starts, steps[-1]
-    )
+    columns = library.columns.to(device_of_products)
+    entries = pursue(sites.target, sites.carrier, fixed, columns, handicap, starts, steps[-1])
 
-    searches, entries = torch.arange(count * beam, device=device), entries.flatten(0, 1)
-    site = searches // beam
-    columns = torch.cat([fixed[site], library.columns[entries] * sites.carrier[site, None]], 1)
-    place = torch.arange(columns.shape[1], device=device) - fixed.shape[1]
-    members = place < table((0, *steps), device, torch.long)[:, None]
-    optional = (place >= 0) | (place == place[0]) & (given is None)
+    searches = torch.arange(count * beam, device=device)
+    site, place = searches // beam, np.arange(fixed.shape[1] + steps[-1])
+    optional = (place >= fixed.shape[1]) | (place == 0) & (given is None)
     needless, drops = SIGNIFICANCE / max(rows, 2 * SIGNIFICANCE), steps[-1] // 2 + 1
-    solution, left = nested_fits(sites.target[site], columns, members, optional, needless, drops)
+    regressions = sites.target, fixed, sites.carrier, library.columns, entries
+    solution, left = kernel("pursuit", "nested_fits")(
+        *regressions, np.array([0, *steps]), optional, needless, drops
+    )
 
     gains = left[:, 1:] < (1 - needless) * left[:, :-1]
     bare = (searches % beam == 0) & (given is not None)
     worthy = torch.column_stack([bare, gains]) & solution.isfinite().all(2)
-    chosen = select(worthy.flatten())
+    chosen = worthy.flatten().nonzero()[:, 0]
     search = chosen // worthy.shape[1]
     found, entries = solution.flatten(0, 1)[chosen], entries[search]
     coefficients = found[:, -steps[-1] :] / library.scale[entries]
@@ -77,4 +79,4 @@ def _starts(count: int, beam: int, chance: Chance) -> Tensor:
 def _handicap(library: Library, count: int, chance: Chance) -> Tensor:
     low, high = HANDICAPS
     per_nat = low * (high / low) ** chance.uniform(count, 1) ** 2
-    return (library.nats.float() * per_nat).clamp(max=60).exp()
+    return (library.nats.float() * per_nat.float()).clamp(max=60).exp()

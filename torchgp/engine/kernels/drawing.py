@@ -1,0 +1,79 @@
+"""Random choices and random trees. Their uniform numbers are drawn beforehand."""
+
+import numpy as np
+
+from torchgp.engine.codes import PAD
+from torchgp.engine.kernels.common import (
+    Floats,
+    Floats2,
+    Floats3,
+    Ints,
+    Ints2,
+    Marks,
+    compiled,
+    helper,
+)
+from torchgp.engine.sorts import ABSENT, SAME
+
+GROW_BRANCHING = 0.6  # the chance that a grown tree goes on below a node
+
+
+@helper
+def _choice(bounds: Floats, uniform: float) -> int:
+    """By the running sum of the odds; 0 if all are zero."""
+    drawn, low, high = uniform * bounds[-1], 0, len(bounds) - 1
+    while low < high and bounds[-1] > 0:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if bounds[middle] <= drawn else (low, middle)
+    return low
+
+
+@compiled
+def choices(odds: Floats2, rows: Ints, uniforms: Floats) -> Ints:
+    """For each of `rows`, a choice by that row of `odds`."""
+    bounds, found = odds.copy(), np.empty(len(rows), np.int64)
+    for row in range(len(odds)):
+        for place in range(1, odds.shape[1]):
+            bounds[row, place] += bounds[row, place - 1]
+    for place in range(len(rows)):
+        found[place] = _choice(bounds[rows[place]], uniforms[place])
+    return found
+
+
+@compiled
+def random_trees(
+    sorts: Ints,  # (trees,): of each root
+    levels: Ints,  # (trees,): the most that each may have
+    full: Marks,  # (trees,): whether every branch goes down to the last level
+    leaves: Floats2,  # (sorts, codes): the running sum of the odds of each leaf
+    operators: Floats3,  # (levels, sorts, codes): that of the operators which can end in time
+    takes: Ints2,  # (codes, arguments): the type of each
+    types: int,
+    uniforms: Floats3,  # (trees, nodes, 2)
+) -> Ints2:
+    """The codes of trees that are drawn from the root down."""
+    count, width = len(sorts), uniforms.shape[1]
+    codes, places = (
+        np.zeros((count, width), np.int64),
+        np.empty((width + takes.shape[1], 2), np.int64),
+    )
+    for tree in range(count):
+        places[0, 0], places[0, 1], waiting, size = sorts[tree], levels[tree], 1, 0
+        while waiting:
+            waiting -= 1
+            sort, left = places[waiting, 0], places[waiting, 1]
+            which, branching = uniforms[tree, size, 0], uniforms[tree, size, 1]
+            code = _choice(leaves[sort], which)
+            if code == PAD or size == 0 or full[tree] or branching < GROW_BRANCHING:
+                code = _choice(operators[min(left, len(operators) - 1), sort], which) or code
+            codes[tree, size] = code
+            size += 1
+            for kind in takes[code]:  # the last argument is drawn first, and the whole reversed
+                if kind != ABSENT:
+                    places[waiting, 0] = sort if kind == SAME else sort - sort % types + kind
+                    places[waiting, 1] = left - 1
+                    waiting += 1
+        for node in range(size // 2):
+            other = size - 1 - node
+            codes[tree, node], codes[tree, other] = codes[tree, other], codes[tree, node]
+    return codes
