@@ -1,14 +1,19 @@
-"""What each part of the search is worth: recovery on the harder problems with it taken out."""
+"""What each part of the search is worth: clean laws, noisy laws and real tables without it."""
 
-import math
+import time
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
-from bench import options, results, suites
+import tables
+from bench import datasets, options, results, suites
 from bench.tools import Fit, Tool
 from recovery import FAILED, solve
 
@@ -36,10 +41,15 @@ PARTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
             f"{EVOLUTION}.environment.SMALLEST_ISLAND": 10**6,
         },
     ),
-    "finish": ({}, {f"{EVOLUTION}.polish.Polisher.shortened": lambda _, candidate: candidate}),
+    "small-forms": ({}, {"torchgp.model_selection.pick.FORMS_PER_GENERATION": 0}),
+    "finish": (
+        {},
+        {"torchgp.model_selection.polish.Polisher.shortened": lambda _, candidate: candidate},
+    ),
 }
 #: Short formulas, and those without a sum, are found whatever is taken out.
 LEAST_OPERATORS = 8
+NOISE, TABLE_ROWS = 0.01, 1000
 
 
 @dataclass(frozen=True)
@@ -49,8 +59,11 @@ class Without(Tool):
     def fit(self, X: np.ndarray, y: np.ndarray, seed: int) -> tuple[Fit, float]:
         for target, replacement in PARTS[self.part][1].items():
             mock.patch(target, replacement).start()
+        # The budget is of the process's own time, so other work on the machine does not count.
+        mock.patch(f"{EVOLUTION}.search.time", SimpleNamespace(monotonic=time.process_time)).start()
         try:
-            return super().fit(X, y, seed)
+            began = time.process_time()
+            return super().fit(X, y, seed)[0], time.process_time() - began
         finally:
             mock.patch.stopall()
 
@@ -61,24 +74,52 @@ def is_hard(problem: suites.Problem) -> bool:
     return has_sum and problem.truth.count_ops() >= LEAST_OPERATORS
 
 
+def measure(task: tuple[str, str, Any, int], seconds: float, folder: Path) -> dict[str, Any]:
+    part, kind, problem, seed = task
+    tool = Without("torchgp", seconds, PARTS[part][0], part=part)
+    if kind == "tables":
+        return tables.solve((problem, seed), folder, tool, 0, TABLE_ROWS)
+    return solve(problem, tool, NOISE * (kind == "noisy"), seed, proportional=True)
+
+
 def main() -> None:
-    parser = options.parser(__doc__, seconds=3)
+    parser = options.parser(__doc__, seconds=1)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--noise", type=float, default=0)
+    parser.add_argument("--seeds", type=options.positive, default=3)
     args = parser.parse_args()
     everything = (suites.load(suite, args.data) for suite in ("feynman", "tuning", "further"))
-    problems = [problem for suite in everything for problem in suite if is_hard(problem)]
-    print(f"| Taken out | Exact, of {len(problems)} | Seconds, geometric mean |\n|---|---|---|")
+    laws = [problem for suite in everything for problem in suite if is_hard(problem)]
+    folder, tool = args.data / "blackbox", Tool("torchgp", args.seconds)
+    names = [row["name"] for row in datasets.read_rows(folder / "_index.csv")]
+    print(
+        "| Taken out | Clean: exact | Seconds | Noisy: exact | Tables: 1 - R² |\n"
+        + "|---" * 5
+        + "|"
+    )
     for part in args.parts:
-        tool = Without("torchgp", args.seconds, PARTS[part][0] | dict(args.set), part=part)
-        work = partial(solve, tool=tool, noise=args.noise, seed=args.seed)
-        records = []
-        for problem, outcome in options.run_fits(work, problems, tool, args.jobs):
-            records.append({"part": part, "name": problem.name} | FAILED | outcome)
-            results.append(args.out, records[-1])
-        times = [each["seconds"] if each["exact"] else args.seconds for each in records]
-        mean = math.exp(np.log(times).mean())
-        print(f"| {part} | {sum(each['exact'] for each in records)} | {mean:.2f} |", flush=True)
+        # Each seed takes its own share of the noisy laws and the tables, which use the whole budget.
+        tasks = [
+            (part, kind, problem, args.seed + turn)
+            for turn in range(args.seeds)
+            for kind, problems in (
+                ("clean", laws),
+                ("noisy", laws[turn :: args.seeds]),
+                ("tables", names[turn :: args.seeds]),
+            )
+            for problem in problems
+        ]
+        work, found = partial(measure, seconds=args.seconds, folder=folder), defaultdict(list)
+        for (_, kind, _, seed), outcome in options.run_fits(work, tasks, tool, args.jobs):
+            found[kind].append({"part": part, "kind": kind, "seed": seed} | FAILED | outcome)
+            results.append(args.out, found[kind][-1])
+        clean, noisy = (
+            f"{sum(r['exact'] for r in found[k])}/{len(found[k])}" for k in ("clean", "noisy")
+        )
+        seconds = geometric_mean(
+            r["seconds"] if r["exact"] else args.seconds for r in found["clean"]
+        )
+        left = geometric_mean(min(1 - r["r2"], 1) for r in found["tables"])
+        print(f"| {part} | {clean} | {seconds:.2f} | {noisy} | {left:.4f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -48,15 +48,16 @@ def _native_pools() -> ThreadpoolController:
 
 
 def in_parallel(tasks: Sequence[Callable[[], T]], most: int | None = None) -> list[T]:
-    """The result of each task, in order. Tasks that these start run one after the other."""
-    count = min(thread_count(), len(tasks), most or len(tasks))
+    """The result of each task, in order. They may start tasks too, on threads that are idle."""
+    threads = thread_count()
+    count = min(threads, len(tasks), most or len(tasks))
     if count < 2:
         return [task() for task in tasks]
     queue, results = iter(list(enumerate(tasks))), {}
     inference = torch.is_inference_mode_enabled()
 
     def drain() -> None:
-        token = _COUNT.set(1)
+        token = _COUNT.set(threads)
         try:
             with torch.inference_mode(inference):
                 for place, task in queue:
@@ -64,14 +65,16 @@ def in_parallel(tasks: Sequence[Callable[[], T]], most: int | None = None) -> li
         finally:
             _COUNT.reset(token)
 
-    others = [_pool(os.getpid()).submit(drain) for _ in range(count - 1)]
-    drain()
-    for other in others:
-        other.result()
+    others = [_pool(os.getpid(), threads - 1).submit(drain) for _ in range(count - 1)]
+    try:
+        drain()
+    finally:  # a helper that has not begun is not waited for, so nested tasks cannot deadlock
+        for other in [each for each in others if not each.cancel()]:
+            other.result()
     return [results[place] for place in range(len(tasks))]
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
     """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="torchgp")
+    return ThreadPoolExecutor(helpers, thread_name_prefix="torchgp")

@@ -19,11 +19,12 @@ RETRY_SHARE = 0.05  # of children that have been seen before
 
 def breed(state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor]:
     """The children that their island has not scored since it began, and the new table of hashes."""
-    most = None if env.stages_in_parallel else 1
     makers = [
         partial(make, state, env, chance.fork()) for make in (guided_children, random_children)
     ]
-    brood = Brood.stack([each for broods in in_parallel(makers, most) for each in broods])
+    brood = Brood.stack(
+        [each for broods in in_parallel(makers, env.stage_threads) for each in broods]
+    )
     env.check()
     brood = brood[brood.programs.sizes <= state.islands.caps[brood.homes] + SIMPLIFIER_SLACK]
     (brood, keys, kept), seen = groom(brood, state, env), state.seen

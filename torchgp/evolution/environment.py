@@ -70,7 +70,7 @@ class Environment:
 
         self.n_jobs = settings.n_jobs
         # A user's function may not be safe to call from two threads.
-        self.stages_in_parallel = self.scorer.sampled and not settings.has_functions
+        self.stage_threads = None if self.scorer.sampled and not settings.has_functions else 1
 
     @cached_property
     def homes(self) -> Tensor:

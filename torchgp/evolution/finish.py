@@ -40,6 +40,7 @@ def finish(state: State, env: Environment) -> tuple[dict[str, Any], Scorer]:
             reference.vicinity,
             programs,
             state.champion,
+            state.exact,
             state.least_loss,
             state.population[state.loss.isfinite()],
             env.guesses,

@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from copy import copy
 from typing import Any
 
 import torch
@@ -19,7 +19,6 @@ from torchgp.evolution.snapshot import Arrays, restore, snapshot
 from torchgp.evolution.state import State
 from torchgp.language.front import Member, Result
 from torchgp.model_selection.exactness import convinces, exact_fit, may_be_exact
-from torchgp.model_selection.pick import certainly_exact
 from torchgp.problems.classification import Classification
 from torchgp.problems.problem import Problem, TableProblem
 from torchgp.settings.search import FALLBACK_SECONDS, FALLBACK_STALL, Settings
@@ -90,7 +89,8 @@ class Search:
             population = population.with_nodes(
                 population.codes.clone(), population.constants.clone()
             )
-            self.state = replace(state, population=population, loss=state.loss.clone())
+            self.state = copy(state)  # with all that it has worked out
+            vars(self.state).update(population=population, loss=state.loss.clone())
             if state.generation > before.generation:
                 self.finish_seconds = finish_seconds(
                     self._env, self.elapsed / (state.generation - self._first_generation)
@@ -170,7 +170,7 @@ class Search:
         best, hasty = state.champion, state.stall == 0 and self.settings.polish
         if hasty and not convinces(best, scorer, state.unexplained):
             return state, False
-        exact = certainly_exact(best, scorer, reference.data)
+        exact = state.exact
         if exact is None or not reference.misses_rows(self._env):
             return state, exact is not None
         audited = audit(state, exact.program, self._env)

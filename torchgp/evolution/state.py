@@ -14,7 +14,9 @@ from torchgp.evolution.islands import Islands
 from torchgp.evolution.samples import Samples
 from torchgp.language.front import Member
 from torchgp.model_selection.description import Description
+from torchgp.model_selection.exactness import Exact
 from torchgp.model_selection.pareto import undominated
+from torchgp.model_selection.pick import certainly_exact
 from torchgp.problems.scorer import Scorer
 from torchgp.rewriting.hashing import shapes
 
@@ -70,7 +72,12 @@ class State:
         scorer = self.scorer
         return Description(scorer, self.samples.reference.data, scorer.baseline, scorer.least_loss)
 
-    @property
+    @cached_property
+    def exact(self) -> Exact | None:
+        """The best program, polished, if it fits the reference rows exactly."""
+        return certainly_exact(self.champion, self.scorer, self.samples.reference.data)
+
+    @cached_property
     def champion(self) -> Population:
         """The archive's program with the shortest description."""
         programs, loss = self.archive.programs, self.archive.loss

@@ -15,7 +15,7 @@ from torchgp.engine.population import Population
 from torchgp.model_selection import prior
 from torchgp.model_selection.drift import Drift
 from torchgp.model_selection.likelihood import error_nats
-from torchgp.model_selection.vicinity import Vicinity
+from torchgp.model_selection.vicinity import Vicinity, is_wave
 from torchgp.problems.classification import ClassScorer
 from torchgp.problems.groups import GroupScorer
 from torchgp.problems.rows import RowScorer
@@ -164,7 +164,7 @@ def caution(programs: Population, vicinity: Vicinity, unexplained: float, points
     scorer, data = vicinity.scorer, vicinity.rows
     rows, (wild, erratic) = scorer.observations(data), vicinity.faults(programs, points)
     per_row = prior.PRICES.wild_near / rows + prior.WILD_NATS_PER_ROW * noisiness(unexplained)
-    waves, too_fast = vicinity.waves(programs, points // 4)
+    waves, too_fast = is_wave(programs).sum(1), vicinity.is_too_fast(programs, points // 4)
     nats = per_row * wild.double() + prior.ALIAS_NATS_PER_ROW * too_fast
     nats += prior.PRICES.waves * (1 - prior.BARE_DISCOUNT) / rows * waves
     saturated = scorer.parameters(programs, data) >= max(rows, 2)

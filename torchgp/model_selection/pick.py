@@ -54,6 +54,7 @@ class Findings:
     vicinity: Vicinity | None
     archive: Population
     best: Population  # the archive's shortest description, by the quick estimate
+    exact: Exact | None  # that, if it is `certainly_exact`
     least_loss: float
     population: Population
     guesses: Population
@@ -77,8 +78,8 @@ def choose(found: Findings) -> Choice:
     tidier = Tidier(grammar.by_name, found.positive_columns if grammar.anatomy.on_columns else ())
     quick = Polisher(_quick(found.scorer, found.data, found.least_loss), tidier)
     small = quick.prunings(found.archive[found.archive.sizes <= SMALL])
-    if exact := certainly_exact(found.best, found.scorer, found.data):
-        return _shortest_exact(exact, Population.stack([found.archive, small]), found, quick)
+    if found.exact:
+        return _shortest_exact(found.exact, Population.stack([found.archive, small]), found, quick)
     polisher, candidates = _judged(found, quick)
     return _best_supported(candidates, small, found, polisher)
 

@@ -117,7 +117,8 @@ def traits(
         vicinity.faults(programs),
         vicinity.is_wild_between(programs),
     )
-    (waves, too_fast), (turns, new_sign) = vicinity.waves(programs), vicinity.trends(programs)
+    waves, too_fast = vicinity.waves(programs), vicinity.is_too_fast(programs)
+    turns, new_sign = vicinity.trends(programs)
     distrust = rows * (
         WILD_NATS_PER_ROW * noisiness * (wild_near | wild_between).double()
         + ALIAS_NATS_PER_ROW * too_fast

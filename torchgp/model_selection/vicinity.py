@@ -1,9 +1,11 @@
 """How a formula behaves between the rows and a little beyond them, where no loss looks."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
@@ -95,28 +97,35 @@ class Vicinity:
             found[owner[(values < 0).any(1) & (values > 0).any(1)]] = True
         return found
 
-    def waves(self, programs: Population, rows: int = ANGLE_ROWS) -> tuple[Tensor, Tensor]:
-        """How many sines and cosines it has, and whether any is too fast for the rows to follow.
-
-        So many `rows` stand for all.
-        """
+    def waves(self, programs: Population) -> Tensor:
+        """Its sines and cosines. One of many cycles at a changing pace is rarer, and counts twice."""
         count = torch.zeros_like(programs.sizes)
-        too_fast = torch.zeros_like(count, dtype=torch.bool)
-        for trees in self._trees(programs):
-            marks = torch.isin(trees.codes, trees.codes.new_tensor(WAVES)).roll(-1, 1)
-            if not marks.any():
-                continue
-            owner, angles = self._subtrees(trees, marks, self._shuffled.first(rows))
-            steps = angles.sort(1).values.diff(dim=1, prepend=angles.amin(1, keepdim=True))
-            step = steps.where(steps > 0, torch.nan).nanmedian(1).values
-            # Rows that were left out would fill the gaps, unless values repeat as on a grid.
-            filling = ((steps > 0).sum(1) / len(self.rows)).where((steps == 0).sum(1) < 3, 1)
-            too_fast[owner[step * filling > FASTEST_STEP]] = True
-            count += marks.sum(1)
-            # Many cycles at a changing pace are rarer still.
+        for trees, marks, owner, angles in self._angles(programs, ANGLE_ROWS):
             bent = trees.contained(~_is_linear(trees))[marks] > 0
-            count.index_add_(0, owner, (bent & (angles.std(1, correction=0) > math.tau)).long())
-        return count, too_fast
+            count.index_add_(0, owner, 1 + (bent & (angles.std(1, correction=0) > math.tau)))
+        return count
+
+    @np.errstate(all="ignore")
+    def is_too_fast(self, programs: Population, rows: int = ANGLE_ROWS) -> Tensor:
+        """Whether it has a wave that the rows cannot follow. So many `rows` stand for all."""
+        found = torch.zeros_like(programs.sizes, dtype=torch.bool)
+        for _, _, owner, angles in self._angles(programs, rows):
+            ordered = np.sort(angles.numpy(force=True))
+            steps = np.sort(np.diff(ordered, prepend=ordered[:, :1]))
+            moves = (steps > 0).sum(1)
+            step = steps[np.arange(len(steps)), -1 - moves // 2]  # the median of those that move
+            # Rows that were left out would fill the gaps, unless values repeat as on a grid.
+            step *= np.where(moves > steps.shape[1] - 3, moves / len(self.rows), 1)
+            found[owner[torch.from_numpy(step > FASTEST_STEP)]] = True
+        return found
+
+    def _angles(
+        self, programs: Population, rows: int
+    ) -> Iterator[tuple[Trees, Tensor, Tensor, Tensor]]:
+        """For each output with waves: its trees, the marks of the angles, and their `_subtrees`."""
+        for trees in self._trees(programs):
+            if (marks := is_wave(trees).roll(-1, 1)).any():
+                yield trees, marks, *self._subtrees(trees, marks, self._shuffled.first(rows))
 
     def trends(self, programs: Population) -> tuple[Tensor, Tensor]:
         """How often it turns along each input; and whether it takes a sign that no row has."""
@@ -208,10 +217,14 @@ def _widened(X: Tensor, share: float, to_zero: float = 1 / 3) -> tuple[Tensor, T
     return low - below, high + above
 
 
+def is_wave(trees: Trees) -> Tensor:
+    """Marks the sines and cosines."""
+    return (trees.codes == WAVES[0]) | (trees.codes == WAVES[1])
+
+
 def bare_waves(trees: Trees) -> Tensor:
     """Marks the sines and cosines that hold no fitted constant."""
-    waves = torch.isin(trees.codes, trees.codes.new_tensor(WAVES))
-    return waves & (trees.contained(trees.codes == CONSTANT) == 0)
+    return is_wave(trees) & (trees.contained(trees.codes == CONSTANT) == 0)
 
 
 def _is_linear(trees: Trees) -> Tensor:

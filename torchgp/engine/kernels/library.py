@@ -1,4 +1,6 @@
-"""The sums and products that guided mutation makes of its library's entries."""
+"""The columns of guided mutation's library, and the sums and products of its entries."""
+
+import math
 
 import numpy as np
 
@@ -10,13 +12,45 @@ from torchgp.engine.kernels.common import (
     Ints,
     Ints2,
     Marks2,
+    Singles2,
     compiled,
     copy,
     size_of,
+    vectorised,
 )
 
 #: The forms of a power: a**b, exp(a*b), and then one for each of these exponents.
 ANY_POWER, EXPONENTIAL, NAMED = range(3)
+KEY_STEPS = 3000  # for each unit of a column's product with a fixed vector
+
+
+@vectorised
+def unit_columns(values: Floats2, centred: bool) -> tuple[Singles2, Floats, Floats, Floats, Ints]:
+    """Each entry's values, less their mean if `centred`, over their largest size.
+
+    Then that mean, that size and the values' range, which is NaN unless all are finite; and a key
+    that is equal for entries which are multiples of each other.
+    """
+    entries, rows = values.shape
+    columns, found = np.zeros((entries, rows), np.float32), np.zeros((3, entries))
+    keys, probes = np.zeros(entries, np.int64), np.empty((2, rows), np.float32)
+    for row in range(rows):
+        probes[0, row], probes[1, row] = math.sin(2.4 * row), math.cos(0.9 * row + 1)
+    for entry in range(entries):
+        own, total, low, high = values[entry], 0.0, math.inf, -math.inf
+        for row in range(rows):
+            total, low, high = total + own[row], min(low, own[row]), max(high, own[row])
+        centre = total / rows if centred else 0.0
+        size = max(high - centre, centre - low)
+        usable = math.isfinite(total) and 0 < size < math.inf
+        found[0, entry], found[1, entry] = centre, size
+        found[2, entry] = high - low if usable else math.nan
+        first = second = np.float32(0)
+        for row in range(rows if usable else 0):
+            columns[entry, row] = unit = np.float32((own[row] - centre) / size)
+            first, second = first + unit * probes[0, row], second + unit * probes[1, row]
+        keys[entry] = int(KEY_STEPS * abs(first)) << 32 | int(KEY_STEPS * abs(second))
+    return columns, found[0], found[1], found[2], keys
 
 
 @compiled

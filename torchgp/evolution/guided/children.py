@@ -1,18 +1,20 @@
 """Children by guided mutation: which parents, which of their parts, and with what library."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
+from torch import Tensor
 
 from torchgp.engine.editing import splice, subtree, trimmed
 from torchgp.engine.population import Population
 from torchgp.engine.shapes import table
+from torchgp.engine.threads import in_parallel
 from torchgp.evolution.brood import Brood, candidates
 from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.assembly import assembled
 from torchgp.evolution.guided.stocking import stock
-from torchgp.evolution.selection import tournament
 from torchgp.evolution.state import State
 
 PRODUCT_SHARE = 0.35  # of guided sites
@@ -36,7 +38,7 @@ def guided_children(state: State, env: Environment, chance: Chance) -> list[Broo
     among = replace(
         candidates(state, env), tournament_size=settings.tournament_size * GUIDED_PRESSURE
     )
-    parents = trimmed(state.population[tournament(among, homes, chance)])
+    parents = trimmed(state.population[env.selection.choose(among, homes, chance)])
     turns = (torch.arange(len(homes), device=env.device) + turn) % len(core.parts)
     part = table(core.parts, env.device, torch.long)[turns]
     if (demand := env.scorer.demand(parents, part, samples.few)) is None:
@@ -57,15 +59,21 @@ def guided_children(state: State, env: Environment, chance: Chance) -> list[Broo
         guessing = ~young & chance.happens(GUESSED_SHARE, len(homes))
         base = guide.guessed_factors(base, chosen).where(guessing, base)
     chosen = base.where(afresh, chosen)
-    proposals, sites, split = [], [], round(PRODUCT_SHARE * len(homes))
-    for some, products in ((slice(0, split), True), (slice(split, len(homes)), False)):
-        env.check()
-        if len(homes[some]):
-            weights = None if demand.weights is None else demand.weights[some]
-            asked = chosen[some], afresh[some], demand.target[some], weights
-            children, site = guide.children(*asked, products)
-            proposals.append(children)
-            sites.append(some.start + site)
+    env.check()
+
+    def propose(some: slice, products: bool, chance: Chance) -> tuple[Population, Tensor]:
+        weights = None if demand.weights is None else demand.weights[some]
+        asked = chosen[some], afresh[some], demand.target[some], weights
+        children, site = replace(guide, chance=chance).children(*asked, products)
+        return children, some.start + site
+
+    split = round(PRODUCT_SHARE * len(homes))
+    tasks = [
+        partial(propose, some, products, chance.fork())
+        for some, products in ((slice(0, split), True), (slice(split, len(homes)), False))
+        if len(homes[some])
+    ]
+    proposals, sites = zip(*in_parallel(tasks, env.stage_threads), strict=True)
     children, site = Population.stack(proposals), torch.cat(sites)
     if grammar.anatomy.is_plain:
         return [Brood(children, homes[site])]

@@ -1,7 +1,8 @@
 """Expressions with their values on a sample, ready for matrix products."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,9 +10,10 @@ from torchgp.engine.backend import Backend
 from torchgp.engine.codes import CODE
 from torchgp.engine.data import Data
 from torchgp.engine.grammar import Grammar
+from torchgp.engine.kernels import kernel
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import select, table
+from torchgp.engine.shapes import table
 
 _FLAT = 1e-6  # an entry that varies by less than this share of its size is a constant
 _PRODUCTS = ("mul", "div", "pow", "square", "cube", "sqrt", "cbrt", "inv", "exp", "abs", "neg")
@@ -29,6 +31,7 @@ class Library:
     is_factor: Tensor
     positive: Tensor  # whether the values are, on every row
     first_sign: Tensor  # of the value on the first row
+    keys: Tensor  # equal for entries that are multiples of each other
 
     @classmethod
     def of(
@@ -37,21 +40,19 @@ class Library:
         """Entries for all of `trees`; one that is constant or not finite has infinite `nats`."""
         values = backend.values(link(trees), data)
         positive, first_sign = values.amin(1) >= 0, values[:, 0].sign().double()
-        centre = torch.zeros_like(first_sign)
         if is_factor:
-            values = values.abs().log()
-            centre = values.mean(1).double()
-            values = values - centre[:, None].to(values.dtype)
-        low, high = values.amin(1), values.amax(1)
-        scale = torch.maximum(high, -low)
-        usable = scale.isfinite() & (high - low > _FLAT * (1 if is_factor else scale))
+            with np.errstate(all="ignore"):  # NumPy's logarithm is several times as fast
+                values = torch.from_numpy(np.log(np.abs(values.numpy())))
+        columns, centre, scale, span, keys = kernel("library", "unit_columns")(
+            values.double(), is_factor
+        )
+        usable = span > _FLAT * (1 if is_factor else scale)
         usable &= grammar.permits(trees) & (trees.sizes <= grammar.max_size)
         if grammar.dimensions is not None:
             usable &= grammar.dimensions.agree_within(trees)
-        columns = (values / scale[:, None]).float().nan_to_num_(0.0, 0.0, 0.0)
         nats = (grammar.nats(trees) + 0.1 * ~positive).where(usable, torch.inf)
         kind = torch.full_like(positive, is_factor)
-        return cls(trees, columns, centre, scale.double(), nats, kind, positive, first_sign)
+        return cls(trees, columns, centre, scale, nats, kind, positive, first_sign, keys)
 
     @classmethod
     def stack(cls, parts: list["Library"]) -> "Library":
@@ -62,21 +63,16 @@ class Library:
         return len(self.trees)
 
     def __getitem__(self, entries: Tensor | slice) -> "Library":
-        return Library(*(getattr(self, each.name)[entries] for each in fields(self)))
+        trees, *tensors = (getattr(self, each.name) for each in fields(self))
+        if isinstance(entries, Tensor) and entries.dtype == torch.long:  # faster than indexing
+            return Library(trees[entries], *(each.index_select(0, entries) for each in tensors))
+        return Library(trees[entries], *(each[entries] for each in tensors))
 
     def distinct(self) -> "Library":
         """The usable entries, cheapest first, less any that is a multiple of a cheaper one."""
-        order = self.nats.argsort(stable=True)
-        rows = torch.arange(self.columns.shape[1], device=order.device)
-        shadows = (
-            self.columns @ torch.stack([(rows * 2.4).sin(), (rows * 0.9 + 1).cos()], 1)
-        ).abs()
-        keys = (shadows * 3000).long()[order]
-        keys, by_key = (keys[:, 0] << 32 | keys[:, 1]).sort(stable=True)
-        first = torch.empty_like(keys).scatter_(0, by_key, keys.diff(prepend=keys[:1] - 1)) != 0
-        kept = first & self.nats[order].isfinite()
-        index = select(kept)
-        return replace(self[order[index]], nats=self.nats[order].where(kept, torch.inf)[index])
+        order = np.argsort(nats := self.nats.numpy(), kind="stable")[: np.isfinite(nats).sum()]
+        first = np.unique(self.keys.numpy()[order], return_index=True)[1]
+        return self[torch.from_numpy(order[np.sort(first)])]
 
 
 def irreducible(trees: Population, keep: tuple[str, ...] = ()) -> Tensor:

@@ -4,6 +4,7 @@ A move puts `view(b)` in a node's place, or joins it to the node. The value that
 need on each row, seen through the view's inverse, is the target for `b`.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -130,20 +131,23 @@ def pose(
     lever = derivative * value.where(join == MULTIPLY, 1.0)  # of the program by view(b)
     present = value.where(join == REPLACE, (join == MULTIPLY).double())
     wanted = present.where(linearised, present + residual / lever)
-    target, carrier = torch.zeros_like(wanted), torch.zeros_like(wanted)
-    views = list(dict.fromkeys(m.view for m in listed))
-    seen_through = of_move(lambda m: views.index(m.view))
-    for number, view in enumerate(views):
-        here = seen_through == number
-        b = view.invert(wanted)
-        target, carrier = b.where(here, target), view.slope(wanted, b).where(here, carrier)
+    target, carrier = torch.empty_like(wanted), torch.empty_like(wanted)
+    rows_by_view = defaultdict(list)
+    for site, number in enumerate(move.tolist()):
+        rows_by_view[listed[number].view].append(site)
+    for view, sites in rows_by_view.items():
+        here = move.new_tensor(sites)
+        target[here] = b = view.invert(own := wanted[here])
+        carrier[here] = view.slope(own, b)
     carrier = carrier * lever
     target = target * carrier + residual * linearised
     usable = (target + carrier).isfinite()
 
-    followers = jacobian.scatter(1, slot, 0.0)[:, 1:] * (emphasis * usable)[:, None]
+    followers = jacobian.scatter_(1, slot, 0.0)[:, 1:] * (emphasis * usable)[:, None]
     # A constant that only scales a replaced subtree would bring that subtree back.
-    kept = torch.cosine_similarity(followers, (derivative * value * emphasis)[:, None], 2, 1e-300)
-    followers = followers * ((kept.abs() < 1 - 1e-5) | (join != REPLACE))[..., None]
+    scaling = derivative * value * emphasis
+    lengths = followers.norm(dim=2) * scaling.norm(dim=1, keepdim=True)
+    brings_back = (followers @ scaling[..., None])[..., 0].abs() > (1 - 1e-5) * lengths
+    followers[brings_back & (join == REPLACE)] = 0
     target, carrier = ((each * emphasis).where(usable, 0.0) for each in (target, carrier))
     return Sites(old, target, carrier, followers.nan_to_num(0.0), wanted)
