@@ -19,9 +19,10 @@ RETRY_SHARE = 0.05  # of children that have been seen before
 
 def breed(state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor]:
     """The children that their island has not scored since it began, and the new table of hashes."""
-    makers = [
-        partial(make, state, env, chance.fork()) for make in (guided_children, random_children)
-    ]
+    # Founders are random already, so varying them at random tells nothing new.
+    founding = state.samples.cores and env.scorer.sampled and not state.islands.age.any()
+    ways = (guided_children,) if founding else (guided_children, random_children)
+    makers = [partial(make, state, env, chance.fork()) for make in ways]
     brood = Brood.stack(
         [each for broods in in_parallel(makers, env.stage_threads) for each in broods]
     )

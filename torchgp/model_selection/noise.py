@@ -161,7 +161,9 @@ def learn(
     ) -> Iterator[Weighting]:
         for place, (rows, scatter) in enumerate(zip(targets, found, strict=True)):
             noise, values = scatter.noises[formula], fits.predictions[formula, place]
-            misfit, limit = _is_misfit(noise, rows, values, fits.columns[formula]), math.inf
+            matters = scatter.strays[formula] or noise.power > 0
+            misfit = bool(matters) and _is_misfit(noise, rows, values, fits.columns[formula])
+            limit = math.inf
             if gross:
                 errors = Errors.of(noise, _of_target(residuals(formula), place))
                 limit = gross_errors(errors, misfit or doubted) * noise.scale
@@ -174,13 +176,16 @@ def learn(
     # The best formula may have bent to a gross error that a simpler one shows. A search then goes
     # on without that row for a while, so that the two accounts can be compared fairly.
     simpler = [each for each in others if fits.prior[each] < fits.prior[best] and not last]
+    first: list[Weighting] = []
     for formula in (best, *(each for each in simpler if any(s.strays[each] for s in found))):
         chosen = list(weightings(formula, found, gross=True, doubted=formula != best))
         if any(each.limit < math.inf for each in chosen):
             return formula, chosen
-    if any(each.strays[best] for each in found):  # they are not gross, so they count in full
-        found = scatters(gross=False)
-        best = int((fits.prior + sum(each.nats for each in found)).argmin())
+        first = first or chosen
+    if not any(each.strays[best] for each in found):
+        return best, first
+    found = scatters(gross=False)  # they are not gross, so they count in full
+    best = int((fits.prior + sum(each.nats for each in found)).argmin())
     return best, list(weightings(best, found, gross=False, doubted=False))
 
 

@@ -18,6 +18,7 @@ from torchgp.model_selection.description import Description, Evidence
 from torchgp.model_selection.exactness import Exact, exact_fit
 from torchgp.model_selection.likelihood import error_nats
 from torchgp.model_selection.noise import opposite, with_learnt_noise
+from torchgp.model_selection.pareto import undominated
 from torchgp.model_selection.polish import SMALL_TABLE, Candidate, Polisher, length
 from torchgp.model_selection.presentation import presented
 from torchgp.model_selection.small_forms import small_forms
@@ -102,7 +103,9 @@ def _shortest_exact(exact: Exact, others: Population, found: Findings, quick: Po
     description = Description(exact.scorer, exact.data, 0.0, exact.loss, ceiling)
     polisher = Polisher(description, quick.tidier)
     pick = polisher.shortened(polisher.fitted(exact.program, 0)[0]).formula
-    rest = [quick.tidy(each) for each in others.expressions() if each.size < pick.size + 4]
+    others = others[others.sizes < pick.size + 4]
+    others = others[undominated(found.scorer.loss(others, found.data), others.sizes)]
+    rest = list(map(quick.tidy, others.expressions()))
     programs = quick.programs(list(dict.fromkeys([presented(pick, polisher), *rest])))
     scorer = exact.scorer
     if exact.sets_aside:
