@@ -97,7 +97,7 @@ def main() -> None:
         + "|"
     )
     for part in args.parts:
-        # Each seed takes its own share of the noisy laws and the tables, which use the whole budget.
+        # Each seed takes a share of the noisy laws and the tables, which use the whole budget.
         tasks = [
             (part, kind, problem, args.seed + turn)
             for turn in range(args.seeds)

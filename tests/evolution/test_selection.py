@@ -6,8 +6,8 @@ from oracle import inputs
 from searching import search
 from torchgp import Population, Regression, Search, Settings, SettingsError
 from torchgp.evolution import supplied
-from torchgp.evolution.brood import rates
-from torchgp.evolution.chance import Chance
+from torchgp.evolution.offspring import rates
+from torchgp.evolution.randomness import Random
 from torchgp.evolution.ranking import by_dominators, by_fronts
 from torchgp.evolution.selection import Candidates, lexicase, tournament, truncation
 
@@ -17,9 +17,9 @@ PLAIN = {"guided_sites": 0, "population_size": 40}
 
 
 def chosen(select, islands, rank=(2, 0, 1, 5, 4), errors=None):
-    homes, rank = torch.tensor([0, 0, 0, 1, 1]), torch.tensor(rank)
-    among = Candidates(rank.double(), rank, rank, homes, lambda: torch.tensor(errors), 50)
-    return select(among, torch.tensor(islands), Chance(torch.device("cpu"), 0)).tolist()
+    island_of, rank = torch.tensor([0, 0, 0, 1, 1]), torch.tensor(rank)
+    among = Candidates(rank.double(), rank, rank, island_of, lambda: torch.tensor(errors), 50)
+    return select(among, torch.tensor(islands), Random(torch.device("cpu"), 0)).tolist()
 
 
 def test_what_is_not_finite_ranks_last_and_copies_next_to_last():

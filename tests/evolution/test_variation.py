@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from oracle import evaluate, inputs
 from torchgp import Operator, Population, Regression, Settings
-from torchgp.evolution.breeding import Brood, groom
-from torchgp.evolution.chance import Chance
+from torchgp.evolution.breeding import Offspring, simplified
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.generation import start
 from torchgp.evolution.guided.children import guided_children
-from torchgp.evolution.initialise import Supply
+from torchgp.evolution.random_trees import TreeSampler
+from torchgp.evolution.randomness import Random
 from torchgp.evolution.variation import MUTATIONS, Variation, blend, crossover
 from torchgp.language.operators import OPERATORS
 
@@ -53,7 +53,7 @@ def variation(env):
     def magnitude(trees):
         return env.values(trees, probe).abs().mean(1)
 
-    return Variation(env.grammar, env.settings, Chance(CPU, env.seed), torch.ones(3), magnitude)
+    return Variation(env.grammar, env.settings, Random(CPU, env.seed), torch.ones(3), magnitude)
 
 
 def types_of(expression, chosen):
@@ -85,11 +85,11 @@ def assert_sound(programs, env):
         assert evaluate(anatomy.present(individual), X).shape == (len(X),)
 
 
-def assert_allowed_once_groomed(brood, env):
-    assert_sound(brood.programs, env)
-    brood, _, fits = groom(brood, start(env), env)
-    assert_sound(brood.programs, env)
-    for individual in brood.programs[fits].expressions():
+def assert_allowed_once_simplified(offspring, env):
+    assert_sound(offspring.programs, env)
+    offspring, _, fits = simplified(offspring, start(env), env)
+    assert_sound(offspring.programs, env)
+    for individual in offspring.programs[fits].expressions():
         formula = env.grammar.anatomy.present(individual)
         assert formula.size <= env.settings.max_size and formula.depth <= env.settings.max_depth
         assert {n for n in individual.nodes if isinstance(n, Operator)} <= set(
@@ -108,15 +108,15 @@ def test_every_variation_gives_sound_programs(name, chosen):
         children = crossover(parents[:12], parents[12:], variation(env))
     else:
         children = MUTATIONS[name][0](parents, variation(env))
-    assert_allowed_once_groomed(Brood(children, children.sizes * 0), env)
+    assert_allowed_once_simplified(Offspring(children, children.sizes * 0), env)
 
 
 @settings(max_examples=30)
 @given(SETTINGS)
 def test_guided_children_are_sound(chosen):
     env = environment(chosen)
-    for brood in guided_children(start(env), env, Chance(CPU, chosen.seed)):
-        assert_allowed_once_groomed(brood, env)
+    for offspring in guided_children(start(env), env, Random(CPU, chosen.seed)):
+        assert_allowed_once_simplified(offspring, env)
 
 
 @settings(max_examples=20)
@@ -131,10 +131,10 @@ def test_linked_individuals_give_the_values_of_the_formulas_that_users_see(chose
 
 
 def test_full_grow_and_ramped_trees_have_their_shapes():
-    supply = variation(environment(Settings(operators=["add", "mul"], seed=0)))
+    sampler = variation(environment(Settings(operators=["add", "mul"], seed=0)))
 
     def sizes(method):
-        return set(supply.individuals(300, 4, method).sizes.tolist())
+        return set(sampler.individuals(300, 4, method).sizes.tolist())
 
     assert sizes("full") == {15}
     assert sizes("grow") == sizes("ramped") == {3, 5, 7, 9, 11, 13, 15}
@@ -153,7 +153,7 @@ def test_full_grow_and_ramped_trees_have_their_shapes():
 )
 def test_constants_are_drawn_as_the_settings_say(given, drawn):
     env = environment(Settings(seed=0, **given))
-    programs = Supply(env.grammar, env.settings, Chance(CPU, 0), torch.ones(3)).individuals(
+    programs = TreeSampler(env.grammar, env.settings, Random(CPU, 0), torch.ones(3)).individuals(
         300, 4, "full"
     )
     assert set(programs.constants[programs.is_constant].tolist()) == drawn

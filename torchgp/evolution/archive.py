@@ -7,7 +7,6 @@ from torch import Tensor
 
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import select
 from torchgp.evolution.environment import Environment
 from torchgp.model_selection.pareto import undominated
 
@@ -20,17 +19,17 @@ class Archive:
 
     programs: Population
     loss: Tensor  # (programs,)
-    caution: Tensor  # (programs,): the factor on the loss of one that blows up near the data
+    penalty: Tensor  # (programs,): the factor on the loss of one that blows up near the data
 
     def add(self, other: "Archive", env: Environment) -> "Archive":
         programs = Population.stack([self.programs, other.programs])
-        loss, caution = torch.cat([self.loss, other.loss]), torch.cat([self.caution, other.caution])
-        level = env.level(loss).where(caution.isfinite(), torch.inf)
-        kept = undominated(level, programs.sizes) | undominated(level * caution, programs.sizes)
-        kept |= undominated(level * caution, env.grammar.nats(programs).round())
+        loss, penalty = torch.cat([self.loss, other.loss]), torch.cat([self.penalty, other.penalty])
+        level = env.level(loss).where(penalty.isfinite(), torch.inf)
+        kept = undominated(level, programs.sizes) | undominated(level * penalty, programs.sizes)
+        kept |= undominated(level * penalty, env.grammar.nats(programs).round())
         kept[0] |= ~kept.any()  # until some program is valid
-        index = select(kept, CAPACITY_PER_NODE * env.grammar.max_size)
-        return Archive(trimmed(programs[index]), loss.where(kept, torch.inf)[index], caution[index])
+        index = kept.nonzero()[: CAPACITY_PER_NODE * env.grammar.max_size, 0]
+        return Archive(trimmed(programs[index]), loss.where(kept, torch.inf)[index], penalty[index])
 
     @property
     def leader(self) -> Population:

@@ -8,10 +8,9 @@ from torch import Tensor
 
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import select
 from torchgp.evolution.archive import Archive
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
+from torchgp.evolution.randomness import Random
 from torchgp.evolution.state import Refinement, State
 from torchgp.model_selection.pareto import shortfall, undominated
 from torchgp.problems.scorer import Refined
@@ -19,21 +18,21 @@ from torchgp.problems.scorer import Refined
 FIRST_SHARE = 4  # one iteration in this many is spent on the few rows
 PROMISING_SHARE = 0.2  # of children, which are refined further
 CONTINUED_SHARE = 0.1  # of parents, likewise
-HOPEFULS = 32  # programs a generation, which are scored on the reference rows
-AHEAD = 0.998  # a hopeful's loss is below this share of the archive's
+CONTENDERS = 32  # programs a generation, which are scored on the reference rows
+AHEAD = 0.998  # a contender's loss is below this share of the archive's
 CONFIRMED, CONFIRMING_ROWS = 8, 40_000  # of those, how many are refined there: programs and rows
 
 
 class Assessed(NamedTuple):
     """The population, and then the children."""
 
-    heirs: Population  # with the constants that they pass on
+    inherited: Population  # with the constants that they pass on
     programs: Population  # with the constants that they were scored at
     loss: Tensor  # on the larger sample
     refinement: Refinement
 
 
-def assess(children: Population, state: State, env: Environment, chance: Chance) -> Assessed:
+def assess(children: Population, state: State, env: Environment, rng: Random) -> Assessed:
     """Some of the best parents are refined further too, since they may not have converged."""
     samples, nats, count = state.samples, env.grammar.nats, len(state.population)
     iterations, share = env.iterations_after(state.generation), env.settings.refine_share
@@ -44,7 +43,7 @@ def assess(children: Population, state: State, env: Environment, chance: Chance)
 
     chosen = torch.arange(len(children), device=env.device)
     if share < 1:
-        chosen = chance.uniform(len(children)).argsort()[: max(round(share * len(children)), 1)]
+        chosen = rng.uniform(len(children)).argsort()[: max(round(share * len(children)), 1)]
     began = time.perf_counter()
     first = env.refine(
         children[chosen] if share < 1 else children, samples.few, iterations // FIRST_SHARE
@@ -74,8 +73,8 @@ def assess(children: Population, state: State, env: Environment, chance: Chance)
     )
     loss = torch.cat([state.loss, loss]).index_copy(0, promising, second.loss)
     gain = (_decades(first, env) + _decades(second, env)) / max(len(chosen), 1)
-    heirs = everyone if env.settings.inheritance == "lamarckian" else born
-    return Assessed(heirs, everyone, loss, Refinement(len(chosen), gain, seconds))
+    inherited = everyone if env.settings.inheritance == "lamarckian" else born
+    return Assessed(inherited, everyone, loss, Refinement(len(chosen), gain, seconds))
 
 
 def _decades(refined: Refined, env: Environment) -> Tensor:
@@ -89,30 +88,30 @@ def confirm(
 ) -> Archive:
     """The archive, with those of `programs` that prove better than it on the reference rows.
 
-    `loss` is theirs on the larger sample, and `level` is that times their caution.
+    `loss` is theirs on the larger sample, and `level` is that times their penalty.
     """
     archive, nats, reference = state.archive, env.grammar.nats, state.samples.reference
     rivals = env.loss(archive.programs, state.samples.many) if env.scorer.sampled else archive.loss
     behind = torch.stack(
         [
             shortfall(
-                level, cost(programs), rivals * archive.caution, cost(archive.programs)
+                level, cost(programs), rivals * archive.penalty, cost(archive.programs)
             ).where(undominated(level, cost(programs)), torch.inf)
             for cost in (lambda each: each.sizes, nats)
         ]
     ).amin(0)
     behind, order = behind.sort(stable=True)
-    chosen = order[select(behind < AHEAD, HOPEFULS)]
-    hopefuls = trimmed(programs[chosen])
-    if len(hopefuls) == 0:
+    chosen = order[behind < AHEAD][:CONTENDERS]
+    contenders = trimmed(programs[chosen])
+    if len(contenders) == 0:
         return archive
 
     known = not env.scorer.sampled and env.settings.inheritance == "lamarckian"
-    loss = loss[chosen] if known else env.loss(hopefuls, reference.data)
+    loss = loss[chosen] if known else env.loss(contenders, reference.data)
     if iterations := min(env.iterations_after(state.generation), 3):
         count = min(CONFIRMED, CONFIRMING_ROWS // len(reference.data))
-        top = state.description(hopefuls, loss).argsort(stable=True)[:count]
-        refined, better, _ = env.refine(hopefuls[top], reference.data, iterations, damping=1e-6)
-        hopefuls, loss = Population.stack([refined, hopefuls]), torch.cat([better, loss])
-    caution = reference.caution(hopefuls, state.unexplained, env, thorough=True)
-    return archive.add(Archive(hopefuls, loss, caution), env)
+        top = state.description(contenders, loss).argsort(stable=True)[:count]
+        refined, better, _ = env.refine(contenders[top], reference.data, iterations, damping=1e-6)
+        contenders, loss = Population.stack([refined, contenders]), torch.cat([better, loss])
+    penalty = reference.penalty(contenders, state.unexplained, env, thorough=True)
+    return archive.add(Archive(contenders, loss, penalty), env)

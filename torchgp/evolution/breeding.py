@@ -5,11 +5,11 @@ from functools import partial
 from torch import Tensor
 
 from torchgp.engine.threads import in_parallel
-from torchgp.evolution.brood import Brood
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import SIMPLIFIER_SLACK, Environment
 from torchgp.evolution.guided.children import guided_children
-from torchgp.evolution.offspring import random_children
+from torchgp.evolution.offspring import Offspring
+from torchgp.evolution.random_children import random_children
+from torchgp.evolution.randomness import Random
 from torchgp.evolution.state import State
 from torchgp.rewriting.hashing import hashes, remember
 from torchgp.rewriting.simplify import merge_constants, simplify
@@ -17,29 +17,33 @@ from torchgp.rewriting.simplify import merge_constants, simplify
 RETRY_SHARE = 0.05  # of children that have been seen before
 
 
-def breed(state: State, env: Environment, chance: Chance) -> tuple[Brood, Tensor]:
+def breed(state: State, env: Environment, rng: Random) -> tuple[Offspring, Tensor]:
     """The children that their island has not scored since it began, and the new table of hashes."""
-    # Founders are random already, so varying them at random tells nothing new.
-    founding = state.samples.cores and env.scorer.sampled and not state.islands.age.any()
-    ways = (guided_children,) if founding else (guided_children, random_children)
-    makers = [partial(make, state, env, chance.fork()) for make in ways]
-    brood = Brood.stack(
-        [each for broods in in_parallel(makers, env.stage_threads) for each in broods]
+    # The first population is random already, so varying it at random tells nothing new.
+    is_first = state.samples.libraries and env.scorer.sampled and not state.islands.age.any()
+    ways = (guided_children,) if is_first else (guided_children, random_children)
+    makers = [partial(make, state, env, rng.fork()) for make in ways]
+    offspring = Offspring.stack(
+        [each for batches in in_parallel(makers, env.stage_threads) for each in batches]
     )
     env.check()
-    brood = brood[brood.programs.sizes <= state.islands.caps[brood.homes] + SIMPLIFIER_SLACK]
-    (brood, keys, kept), seen = groom(brood, state, env), state.seen
+    offspring = offspring[
+        offspring.programs.sizes <= state.islands.caps[offspring.island_of] + SIMPLIFIER_SLACK
+    ]
+    (offspring, keys, kept), seen = simplified(offspring, state, env), state.seen
     if env.settings.simplify:
         birth = state.generation - state.islands.age
-        salt = (birth * env.islands)[brood.homes] + brood.homes
+        salt = (birth * env.islands)[offspring.island_of] + offspring.island_of
         seen, new = remember(seen, keys + salt * 0x9E3779B97F4A7C1)
-        kept &= new | chance.happens(RETRY_SHARE, len(new))
-    return brood[kept], seen
+        kept &= new | rng.happens(RETRY_SHARE, len(new))
+    return offspring[kept], seen
 
 
-def groom(brood: Brood, state: State, env: Environment) -> tuple[Brood, Tensor, Tensor]:
+def simplified(
+    offspring: Offspring, state: State, env: Environment
+) -> tuple[Offspring, Tensor, Tensor]:
     """The children simplified and weighted, their hashes, and which are within the limits."""
-    settings, grammar, programs = env.settings, env.grammar, brood.programs
+    settings, grammar, programs = env.settings, env.grammar, offspring.programs
     weigh = settings.linear_scaling and env.iterations_after(state.generation) > 0
     if settings.simplify:
         programs = simplify(programs, grammar, env.host_backend, weigh)
@@ -50,5 +54,7 @@ def groom(brood: Brood, state: State, env: Environment) -> tuple[Brood, Tensor, 
         programs = env.scorer.weigh(programs, state.samples.few)
     if grammar.keeps_whole:
         programs = programs.with_constants(programs.constants.round() + 0.0)
-    fits = grammar.within_limits(programs) & (programs.sizes <= state.islands.caps[brood.homes])
-    return Brood(programs, brood.homes), keys, fits
+    fits = grammar.within_limits(programs) & (
+        programs.sizes <= state.islands.caps[offspring.island_of]
+    )
+    return Offspring(programs, offspring.island_of), keys, fits

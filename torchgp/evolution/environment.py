@@ -13,8 +13,8 @@ from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.engine.trees import Trees
 from torchgp.errors import SettingsError, unknown
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.priors import build_grammar, guesses
+from torchgp.evolution.randomness import Random
 from torchgp.evolution.selection import selection_of
 from torchgp.evolution.variation import MUTATIONS
 from torchgp.fitting.objective import Effort
@@ -73,7 +73,7 @@ class Environment:
         self.stage_threads = None if self.scorer.sampled and not settings.has_functions else 1
 
     @cached_property
-    def homes(self) -> Tensor:
+    def island_of(self) -> Tensor:
         """(programs,): the island of each place in the population."""
         count = self.population_size
         return torch.arange(count, device=self.device) * self.islands // count
@@ -81,11 +81,11 @@ class Environment:
     def under(self, scorer: Scorer) -> "Environment":
         """The same with a state's `scorer`, which may have learnt the noise since the start."""
         env = copy(self)
-        env.scorer, env.homes = scorer, self.homes
+        env.scorer, env.island_of = scorer, self.island_of
         return env
 
-    def chance(self, *key: int) -> Chance:
-        return Chance(self.device, self.seed, self.rank, *key)
+    def rng(self, *key: int) -> Random:
+        return Random(self.device, self.seed, self.rank, *key)
 
     def check(self) -> None:
         """Call it between the stages of a generation; it raises when the search must stop."""

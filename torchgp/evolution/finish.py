@@ -39,7 +39,7 @@ def finish(state: State, env: Environment) -> tuple[dict[str, Any], Scorer]:
             reference.data,
             reference.vicinity,
             programs,
-            state.champion,
+            state.best,
             state.exact,
             state.least_loss,
             state.population[state.loss.isfinite()],

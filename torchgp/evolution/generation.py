@@ -13,10 +13,10 @@ from torchgp.engine.population import Population
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.assessment import assess, confirm
 from torchgp.evolution.breeding import breed
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.founding import founders, with_guesses
-from torchgp.evolution.islands import Islands, merits
+from torchgp.evolution.initial_population import random_population, with_guesses
+from torchgp.evolution.islands import Islands, island_scores
+from torchgp.evolution.randomness import Random
 from torchgp.evolution.ranking import survivors
 from torchgp.evolution.samples import Origin, Reference, resample
 from torchgp.evolution.state import Refinement, State
@@ -38,9 +38,9 @@ def start(env: Environment) -> State:
     env = env.under(_with_noise(env.scorer, simplest, np.zeros(1), reference.data))
     simplest = env.scorer.simplest()
     samples = resample(reference, Origin(simplest, 1.0, (0, RESAMPLING)), env)
-    population, loss = founders(samples, env, env.chance(0))
+    population, loss = random_population(samples, env, env.rng(0))
     # Where a constant is not allowed, it holds the archive's place until something is.
-    caution = torch.where(env.grammar.within_limits(simplest), 1.0, torch.inf).double()
+    penalty = torch.where(env.grammar.within_limits(simplest), 1.0, torch.inf).double()
     state = State(
         generation=0,
         evaluations=len(population),
@@ -48,7 +48,7 @@ def start(env: Environment) -> State:
         loss=loss,
         rank=loss.argsort(stable=True).argsort(),
         fresh=torch.zeros_like(loss, dtype=torch.bool),
-        archive=Archive(simplest, env.loss(simplest, reference.data) * caution, caution),
+        archive=Archive(simplest, env.loss(simplest, reference.data) * penalty, penalty),
         samples=samples,
         seen=torch.zeros(HASH_SLOTS, dtype=torch.long, device=env.device),
         islands=Islands.new(env),
@@ -62,20 +62,22 @@ def start(env: Environment) -> State:
 
 def step(state: State, env: Environment) -> State:
     """The next generation, which follows from `state` and the seed alone."""
-    chance = env.chance(state.generation + 1)
+    rng = env.rng(state.generation + 1)
     state = _refreshed(state, env.under(state.scorer))
     env = env.under(state.scorer)
-    return _restart_stalled(_evolved(state, env, chance), env, chance)
+    return _restart_stalled(_evolved(state, env, rng), env, rng)
 
 
-def _evolved(state: State, env: Environment, chance: Chance) -> State:
+def _evolved(state: State, env: Environment, rng: Random) -> State:
     """Select, vary and simplify; refine and score; survive; archive."""
-    brood, seen = breed(state, env, chance)
-    heirs, everyone, loss, refinement = assess(brood.programs, state, env, chance)
-    caution = state.samples.reference.caution(everyone, state.unexplained, env, thorough=False)
-    level, homes = env.level(loss) * caution, torch.cat([env.homes, brood.homes])
-    doomed = pad(state.rank > 0, (0, len(brood.homes))) if env.selection.generational else None
-    kept, rank = survive(everyone, level, homes, env, doomed)
+    offspring, seen = breed(state, env, rng)
+    inherited, everyone, loss, refinement = assess(offspring.programs, state, env, rng)
+    penalty = state.samples.reference.penalty(everyone, state.unexplained, env, thorough=False)
+    level, island_of = env.level(loss) * penalty, torch.cat([env.island_of, offspring.island_of])
+    doomed = (
+        pad(state.rank > 0, (0, len(offspring.island_of))) if env.selection.generational else None
+    )
+    kept, rank = survive(everyone, level, island_of, env, doomed)
     archive = confirm(everyone, loss, level, state, env)
 
     gaining = loss[: len(state.loss)] < STILL_GAINING * state.loss
@@ -84,11 +86,11 @@ def _evolved(state: State, env: Environment, chance: Chance) -> State:
     return replace(
         state,
         generation=state.generation + 1,
-        evaluations=state.evaluations + len(brood.programs),
-        population=trimmed(heirs[kept]),
+        evaluations=state.evaluations + len(offspring.programs),
+        population=trimmed(inherited[kept]),
         loss=loss[kept],
         rank=rank,
-        fresh=torch.cat([gaining, torch.ones_like(brood.homes, dtype=torch.bool)])[kept],
+        fresh=torch.cat([gaining, torch.ones_like(offspring.island_of, dtype=torch.bool)])[kept],
         archive=archive,
         seen=seen,
         record=record if gained else state.record,
@@ -100,21 +102,23 @@ def _evolved(state: State, env: Environment, chance: Chance) -> State:
 def survive(
     programs: Population,
     level: Tensor,
-    homes: Tensor,
+    island_of: Tensor,
     env: Environment,
     doomed: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Which of `programs` fill the population's places, and their ranks."""
     cost = programs.sizes if env.selection.by_size else env.grammar.nats(programs)
     level = level + env.settings.size_penalty * programs.sizes
-    return survivors(env.selection.ranking, level, cost, homes, env.homes, env.islands, doomed)
+    return survivors(
+        env.selection.ranking, level, cost, island_of, env.island_of, env.islands, doomed
+    )
 
 
 def audit(state: State, leader: Population, env: Environment) -> State:
     """The state on new reference rows, among which are those that `leader` gets most wrong."""
-    chance = env.chance(state.generation, AUDITING)
+    rng = env.rng(state.generation, AUDITING)
     env = env.under(_relearnt(state, env.table))
-    reference = state.samples.reference.audited(leader, env, chance)
+    reference = state.samples.reference.audited(leader, env, rng)
     state = replace(state, samples=replace(state.samples, reference=reference))
     return _resampled(_rescored(state, env), env, AFTER_AUDIT)
 
@@ -175,17 +179,17 @@ def _resampled(state: State, env: Environment, stream: int) -> State:
         refined if inherits else state.population,
         loss.where(state.loss.isfinite(), torch.inf),
     )
-    shift = merits(population, loss, env) - merits(state.population, state.loss, env)
+    shift = island_scores(population, loss, env) - island_scores(state.population, state.loss, env)
     islands = replace(state.islands, record=state.islands.record + shift.nan_to_num(0, 0, 0))
     return replace(state, samples=samples, population=population, loss=loss, islands=islands)
 
 
-def _restart_stalled(state: State, env: Environment, chance: Chance) -> State:
-    merit = merits(state.population, state.loss, env)
-    islands = state.islands.advance(merit, state.unexplained > env.noisy, env)
+def _restart_stalled(state: State, env: Environment, rng: Random) -> State:
+    score = island_scores(state.population, state.loss, env)
+    islands = state.islands.advance(score, state.unexplained > env.noisy, env)
     if islands.age.all():
         return replace(state, islands=islands)
-    lives = islands.age[env.homes] > 0
-    newcomers, loss = founders(state.samples, env, chance)
+    lives = islands.age[env.island_of] > 0
+    newcomers, loss = random_population(state.samples, env, rng)
     population, loss = state.population.where(lives, newcomers), state.loss.where(lives, loss)
     return replace(state, population=population, loss=loss, islands=islands)

@@ -50,13 +50,13 @@ def migrate(state: State, env: Environment, peers: Peers) -> State:
     migrants = trimmed(own.with_nodes(codes.long(), constants)[codes[:, 0] > 0])
 
     reference = state.samples.reference
-    caution = reference.caution(migrants, state.unexplained, env, thorough=True)
-    archive = state.archive.add(Archive(migrants, env.loss(migrants, reference.data), caution), env)
+    penalty = reference.penalty(migrants, state.unexplained, env, thorough=True)
+    archive = state.archive.add(Archive(migrants, env.loss(migrants, reference.data), penalty), env)
     migrants = archive.programs  # of many ranks' programs, only the best are worth a place
     everyone = Population.stack([state.population, migrants])
     loss = torch.cat([state.loss, env.loss(migrants, state.samples.many)])
-    homes = pad(env.homes, (0, len(migrants)))
-    kept, rank = survive(everyone, env.level(loss), homes, env)
+    island_of = pad(env.island_of, (0, len(migrants)))
+    kept, rank = survive(everyone, env.level(loss), island_of, env)
     fresh = pad(state.fresh, (0, len(migrants)))[kept]
     return replace(
         state, population=everyone[kept], loss=loss[kept], rank=rank, fresh=fresh, archive=archive

@@ -1,76 +1,45 @@
-"""Children by selection, crossover and random mutation."""
+"""Children with their islands, and the population as the makers of children see it."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
-from torchgp.evolution import supplied
-from torchgp.evolution.brood import Brood, candidates, rates
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.guided.stocking import PROBE_ROWS
+from torchgp.evolution.selection import Candidates
 from torchgp.evolution.state import State
-from torchgp.evolution.variation import MUTATIONS, Variation, crossover
-
-SUPPLIED_SHARE = 2.0  # of a user's mutation, on the scale of `MUTATIONS`
 
 
-def random_children(state: State, env: Environment, chance: Chance) -> list[Brood]:
-    """Some parents are crossed, and the others copied. Then some of all those mutate."""
-    settings, grammar, count = env.settings, env.grammar, env.population_size
-    probe = env.scorer.probe(state.samples.few[:PROBE_ROWS].changed(dtype=torch.float64))
+@dataclass(frozen=True)
+class Offspring:
+    programs: Population
+    island_of: Tensor  # (programs,): the island of each
 
-    def magnitude(trees: Population) -> Tensor:
-        return env.values(trees, probe).abs().mean(1)
+    @classmethod
+    def stack(cls, batches: list["Offspring"]) -> "Offspring":
+        programs = Population.stack([each.programs for each in batches])
+        return cls(programs, torch.cat([each.island_of for each in batches]))
 
-    variation = Variation(grammar, settings, chance, state.samples.relevance, magnitude)
-    pairs, homes = (
-        min(round(settings.crossover_rate * count / 2), count // 2),
-        chance.below(env.islands, count),
+    def __getitem__(self, index: Tensor | slice) -> "Offspring":
+        return Offspring(trimmed(self.programs[index]), self.island_of[index])
+
+
+def rates(state: State, env: Environment) -> tuple[float | None, int]:
+    """The mutation rate and the tournament size. Adaptive ones explore while the loss is high."""
+    settings = env.settings
+    if not settings.adaptive:
+        return settings.mutation_rate, settings.tournament_size
+    heat = state.unexplained**0.25
+    rate = 1 - settings.crossover_rate if settings.mutation_rate is None else settings.mutation_rate
+    return min(rate * (0.5 + heat), 1), max(round(settings.tournament_size * (1.5 - heat)), 2)
+
+
+def candidates(state: State, env: Environment) -> Candidates:
+    programs = state.population
+    errors = partial(env.scorer.errors, programs, state.samples.few)
+    return Candidates(
+        state.loss, programs.sizes, state.rank, env.island_of, errors, rates(state, env)[1]
     )
-    homes[pairs : 2 * pairs] = homes[:pairs]
-    brood = Brood(
-        state.population[env.selection.choose(candidates(state, env), homes, chance)], homes
-    )
-    crossed, copied = brood[: 2 * pairs], brood[2 * pairs :]
-    if pairs and settings.crossover is not None:
-        mates = crossed.programs[torch.arange(2 * pairs, device=env.device).roll(pairs)]
-        arguments = grammar, crossed.programs, mates, chance.generator
-        crossed = replace(
-            crossed, programs=supplied.children("crossover", settings.crossover, *arguments)
-        )
-    elif pairs:
-        first, second = crossed.programs[:pairs], crossed.programs[pairs:]
-        crossed = replace(crossed, programs=crossover(first, second, variation))
-    if (rate := rates(state, env)[0]) is None:
-        return [crossed, *mutants(copied, variation)]
-    shuffled, mutating = (
-        Brood.stack([crossed, copied])[chance.uniform(count).argsort()],
-        round(rate * count),
-    )
-    return [shuffled[mutating:], *mutants(shuffled[:mutating], variation)]
-
-
-def mutants(parents: Brood, variation: Variation) -> list[Brood]:
-    """Each mutation takes its share of `parents`."""
-
-    def own(function: Callable[..., Any], trees: Population, v: Variation) -> Population:
-        return supplied.children("mutations", function, v.grammar, trees, v.chance.generator)
-
-    given, broods = variation.settings.mutations, []
-    listed = [(partial(own, m), SUPPLIED_SHARE) if callable(m) else MUTATIONS[m] for m in given]
-    mutations, shares = zip(*listed, strict=True)
-    # One random offset rounds the shares fairly, and keeps their total.
-    each, offset = len(parents.homes) / sum(shares), variation.chance.number()
-    ends = [int(end * each + offset) for end in accumulate(shares, initial=0)]
-    for mutate, (first, end) in zip(mutations, pairwise(ends), strict=True):
-        if end > first:
-            some = parents[first:end]
-            broods.append(replace(some, programs=mutate(some.programs, variation)))
-    return broods

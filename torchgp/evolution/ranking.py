@@ -15,7 +15,7 @@ def survivors(
     ranking: Ranking,
     loss: Tensor,
     cost: Tensor,
-    homes: Tensor,
+    island_of: Tensor,
     places: Tensor,
     islands: int,
     doomed: Tensor | None = None,
@@ -24,17 +24,17 @@ def survivors(
 
     Those that are `doomed` live on only where places are left.
     """
-    homes, order = homes.sort(stable=True)
-    bounds = torch.searchsorted(homes, torch.arange(islands + 1, device=homes.device))
+    island_of, order = island_of.sort(stable=True)
+    bounds = torch.searchsorted(island_of, torch.arange(islands + 1, device=island_of.device))
     first, counts = bounds[:-1, None], bounds.diff()[:, None]
     most = int(counts.max())
-    seats = torch.arange(most, device=homes.device)
+    seats = torch.arange(most, device=island_of.device)
     seated = seats < counts
     index = order[(first + seats) * seated]
     rank = ranking(loss[index].where(seated, torch.inf), cost[index]).long()
     last = 2 * ~seated if doomed is None else (doomed | loss.isinf())[index] + 2 * ~seated
     best = (rank + 4 * most * last).argsort(dim=1, stable=True)
-    seat = torch.arange(len(places), device=homes.device) - torch.searchsorted(places, places)
+    seat = torch.arange(len(places), device=island_of.device) - torch.searchsorted(places, places)
     return index.gather(1, best)[places, seat], rank.gather(1, best)[places, seat]
 
 

@@ -11,10 +11,10 @@ from torch import Tensor
 from torchgp.engine.codes import FIRST_VARIABLE
 from torchgp.engine.data import Data
 from torchgp.engine.population import Population
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.guided.cores import COMBINED_VARIABLES, Core, cores
-from torchgp.model_selection.description import caution
+from torchgp.evolution.guided.enumerated import COMBINED_VARIABLES, Enumerated, libraries
+from torchgp.evolution.randomness import Random
+from torchgp.model_selection.description import penalty
 from torchgp.model_selection.vicinity import NEAR_POINTS, Vicinity
 from torchgp.problems.relevance import Relevance
 from torchgp.problems.rows import RowScorer
@@ -42,17 +42,19 @@ class Reference:
 
     @classmethod
     def first(cls, env: Environment) -> "Reference":
-        rng = env.chance(-1).generator
-        rows = env.scorer.spread(env.table, REFERENCE_ROWS, rng)
+        generator = env.rng(-1).generator
+        rows = env.scorer.spread(env.table, REFERENCE_ROWS, generator)
         data = rows.of(env.table)
-        vicinity = Vicinity.of(env.scorer, data, rng) if isinstance(env.scorer, RowScorer) else None
+        vicinity = (
+            Vicinity.of(env.scorer, data, generator) if isinstance(env.scorer, RowScorer) else None
+        )
         return cls(rows, data, vicinity, rows.index[:0])
 
     def misses_rows(self, env: Environment) -> bool:
         """Whether the table has other rows, which an audit could bring in."""
         return env.scorer.rows_apart and len(self.data) < len(env.table)
 
-    def audited(self, leader: Population, env: Environment, chance: Chance) -> "Reference":
+    def audited(self, leader: Population, env: Environment, rng: Random) -> "Reference":
         """Rows drawn anew from the whole table, with extra odds for those that `leader` misses."""
 
         def errors(pinned: Tensor) -> Iterator[Tensor]:
@@ -64,7 +66,7 @@ class Reference:
                 first += len(rows)
 
         mean = sum(each.sum() for each in errors(self.pinned[:0])) / len(env.table)
-        rows = draw(errors(self.pinned), mean, REFERENCE_ROWS, chance.generator)
+        rows = draw(errors(self.pinned), mean, REFERENCE_ROWS, rng.generator)
         assert rows.weights is not None
         # Once the leader fits them, rare rows would be lost again unless they are kept.
         rare = rows.index[rows.weights < rows.weights.max() / PINNED_ODDS][: REFERENCE_ROWS // 8]
@@ -74,14 +76,14 @@ class Reference:
     def relevance(self) -> Relevance:
         return Relevance(self.data.thinned(RELEVANCE_ROWS).X)
 
-    def caution(
+    def penalty(
         self, programs: Population, unexplained: float, env: Environment, thorough: bool
     ) -> Tensor:
         """(programs,): the factor on each loss for how the formula behaves between the rows."""
         if self.vicinity is None or not env.settings.polish:
             return programs.constants.new_ones(len(programs))
         points = NEAR_POINTS if thorough else RANKING_POINTS
-        return caution(programs, self.vicinity, unexplained, points)
+        return penalty(programs, self.vicinity, unexplained, points)
 
 
 def _misses(leader: Population, data: Data, env: Environment) -> Tensor:
@@ -104,13 +106,13 @@ class Samples:
     many: Data  # refines the promising further, and ranks all
     reference: Reference
     relevance: Tensor  # (variables,): the odds of each being drawn
-    cores: list[Core]  # the enumerated libraries, on `few`
+    libraries: list[Enumerated]  # the enumerated libraries, on `few`
     origin: Origin
 
 
 def resample(reference: Reference, origin: Origin, env: Environment) -> Samples:
     """New samples of `reference`, with extra odds for the rows that the leader gets wrong."""
-    scorer, data, chance = env.scorer, reference.data, env.chance(*origin.key)
+    scorer, data, rng = env.scorer, reference.data, env.rng(*origin.key)
     leader, unexplained, (generation, _) = origin
     doublings = sum(unexplained > QUIET * NOISE_STEP**k for k in range(MOST_DOUBLINGS))
     count = env.sample_rows << min(doublings, generation // RAMP)
@@ -120,10 +122,10 @@ def resample(reference: Reference, origin: Origin, env: Environment) -> Samples:
 
     def sample(rows: int) -> Data:
         if misses is None:
-            return scorer.spread(data, rows, chance.generator).of(data, dtype)
+            return scorer.spread(data, rows, rng.generator).of(data, dtype)
         if rows >= len(data):
             return data.changed(dtype=dtype)
-        return draw([misses], misses.mean(), rows, chance.generator).of(data, dtype)
+        return draw([misses], misses.mean(), rows, rng.generator).of(data, dtype)
 
     relevance = torch.ones(data.X.shape[1], device=env.device)
     if len(relevance) > COMBINED_VARIABLES:
@@ -132,5 +134,5 @@ def resample(reference: Reference, origin: Origin, env: Environment) -> Samples:
         used = leader.codes[leader.is_variable] - FIRST_VARIABLE
         relevance[used[used < len(relevance)]] = relevance.max()
     few = sample(count)
-    enumerated = cores(relevance, leader, unexplained, few, env, chance)
+    enumerated = libraries(relevance, leader, unexplained, few, env, rng)
     return Samples(few, sample(RANKING_FACTOR * count), reference, relevance, enumerated, origin)

@@ -167,7 +167,7 @@ class Search:
         scorer, reference = state.scorer, state.samples.reference
         if state.stall % PATIENCE or not may_be_exact(state.least_loss, scorer):
             return state, False
-        best, hasty = state.champion, state.stall == 0 and self.settings.polish
+        best, hasty = state.best, state.stall == 0 and self.settings.polish
         if hasty and not convinces(best, scorer, state.unexplained):
             return state, False
         exact = state.exact

@@ -42,7 +42,7 @@ def snapshot(state: State, env: Environment) -> dict[str, NDArray[Any]]:
     values |= {f"island_{each.name}": getattr(state.islands, each.name) for each in fields(Islands)}
     values |= {
         "archive_loss": state.archive.loss,
-        "archive_caution": state.archive.caution,
+        "archive_caution": state.archive.penalty,
         "reference_rows": reference.rows.index,
         "reference_weights": [] if reference.rows.weights is None else reference.rows.weights,
         "reference_pinned": reference.pinned,

@@ -75,10 +75,10 @@ class State:
     @cached_property
     def exact(self) -> Exact | None:
         """The best program, polished, if it fits the reference rows exactly."""
-        return certainly_exact(self.champion, self.scorer, self.samples.reference.data)
+        return certainly_exact(self.best, self.scorer, self.samples.reference.data)
 
     @cached_property
-    def champion(self) -> Population:
+    def best(self) -> Population:
         """The archive's program with the shortest description."""
         programs, loss = self.archive.programs, self.archive.loss
         return trimmed(programs[self.description(programs, loss).argmin()[None]])

@@ -10,8 +10,7 @@ from torch import Tensor
 from torchgp.engine.codes import ADD, CONSTANT, FIXED, MUL, PAD, POW, SUB
 from torchgp.engine.editing import apply, compact, splice, subtree
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import table
-from torchgp.evolution.initialise import Supply
+from torchgp.evolution.random_trees import TreeSampler
 from torchgp.rewriting.hashing import shapes
 
 INNER_ODDS = 2.0  # of an operator being chosen for a variation, against a leaf
@@ -21,7 +20,7 @@ FIRST_PLACE_ODDS = 2.3  # of the old subtree being an inserted operator's first 
 
 
 @dataclass(frozen=True)
-class Variation(Supply):
+class Variation(TreeSampler):
     """What variations draw on. A subtree only ever moves between places of one sort."""
 
     #: (programs,): the usual size of each tree's values, so that new constants suit the data
@@ -30,7 +29,7 @@ class Variation(Supply):
     def node(self, trees: Population, marks: Tensor | bool = True) -> tuple[Tensor, Tensor]:
         """One of the nodes in `marks` of each tree, and the sort of its place."""
         odds = (trees.codes != PAD) + (INNER_ODDS - 1) * (trees.arities > 0)
-        node = self.chance.among(odds * marks)
+        node = self.rng.among(odds * marks)
         return node, self.sorts(trees).gather(1, node[:, None])[:, 0]
 
     def sorts(self, trees: Population) -> Tensor:
@@ -51,7 +50,7 @@ class Variation(Supply):
     def replace(
         self, trees: Population, node: Tensor, sort: Tensor, old: Population, new: Population
     ) -> Population:
-        rescaled = self.chance.happens(RESCALED_SHARE, len(trees))
+        rescaled = self.rng.happens(RESCALED_SHARE, len(trees))
         return splice(trees, node, self.scaled(new, self.magnitude(old), sort, rescaled))
 
 
@@ -68,14 +67,14 @@ def crossover(first: Population, second: Population, v: Variation) -> Population
 
 def point(trees: Population, v: Variation) -> Population:
     """One node becomes another that takes the same arguments."""
-    grammar, node = v.grammar, v.chance.among(trees.codes != PAD)[:, None]
+    grammar, node = v.grammar, v.rng.among(trees.codes != PAD)[:, None]
     old, arity, sort = (
         each.gather(1, node) for each in (trees.codes, trees.arities, v.sorts(trees))
     )
     takes = grammar.sorts.takes
     alike = (takes[grammar.codes] == takes[old]).all(2) & (grammar.codes != old)
     odds = grammar.odds * (alike & grammar.sorts.depths[sort, grammar.codes].isfinite())
-    operator = grammar.codes[v.chance.among(odds)][:, None].where(odds.any(1, keepdim=True), old)
+    operator = grammar.codes[v.rng.among(odds)][:, None].where(odds.any(1, keepdim=True), old)
     leaf, constant = v.leaves(sort)
     return trees.with_nodes(
         trees.codes.scatter(1, node, leaf.where(arity == 0, operator)),
@@ -98,7 +97,7 @@ def _shrunk(trees: Population, v: Variation, only_arguments: bool) -> Population
     below &= v.sorts(trees) == sort[:, None]
     if only_arguments:
         below &= trees.parents == node_column
-    kept = v.chance.among(below).where(below.any(1), node)
+    kept = v.rng.among(below).where(below.any(1), node)
     return v.replace(trees, node, sort, subtree(trees, node), subtree(trees, kept))
 
 
@@ -114,7 +113,7 @@ def delete(trees: Population, v: Variation) -> Population:
 
 def insert(trees: Population, v: Variation) -> Population:
     """An operator is put above a node. Its other arguments are small, or reuse a subtree."""
-    grammar, chance, count = v.grammar, v.chance, len(trees)
+    grammar, rng, count = v.grammar, v.rng, len(trees)
     node, sort = v.node(trees)
     old, code = (
         subtree(trees, node),
@@ -123,17 +122,17 @@ def insert(trees: Population, v: Variation) -> Population:
     sorts = grammar.sorts.arguments(code, sort)
     welcome = (sorts == sort[:, None]).double()
     welcome[:, 0] *= FIRST_PLACE_ODDS
-    place, spread = chance.among(welcome), chance.normal(count).exp() * chance.sign(count)
+    place, spread = rng.among(welcome), rng.normal(count).exp() * rng.sign(count)
     additive, unary = (code == ADD) | (code == SUB), grammar.vocabulary.arity(code) == 1
     size = spread * v.magnitude(old).where(additive, 1.0)
 
-    inner, others = v.scaled(old, spread, sort, unary & chance.happens(0.7, count)), []
+    inner, others = v.scaled(old, spread, sort, unary & rng.happens(0.7, count)), []
     for position in range(sorts.shape[1] - 1):
         wanted = sorts.gather(1, (position + (place <= position).long())[:, None])[:, 0]
         donor, found = v.node(trees, v.sorts(trees) == wanted[:, None])
         other = v.trees(wanted.clamp(min=0), 1, "grow")
-        other = other.where(chance.happens(0.7, count) | (found != wanted), subtree(trees, donor))
-        other = v.scaled(other, size, sort, (additive | (code == POW)) & chance.happens(0.8, count))
+        other = other.where(rng.happens(0.7, count) | (found != wanted), subtree(trees, donor))
+        other = v.scaled(other, size, sort, (additive | (code == POW)) & rng.happens(0.8, count))
         others.append(other.with_nodes(other.codes * (wanted >= 0)[:, None], other.constants))
     arguments = [
         inner.where(place == position, before.where(place < position, after))
@@ -146,9 +145,9 @@ def insert(trees: Population, v: Variation) -> Population:
 def constant(trees: Population, v: Variation) -> Population:
     """Some constants are scaled at random, which restarts their refinement elsewhere."""
     shape = trees.codes.shape
-    chosen = (trees.codes == CONSTANT) & v.chance.happens(0.3, *shape)
-    chosen |= trees.is_constant & (trees.positions == v.chance.among(trees.is_constant)[:, None])
-    factor = v.chance.normal(*shape).exp() * (1 - 2 * v.chance.happens(0.2, *shape))
+    chosen = (trees.codes == CONSTANT) & v.rng.happens(0.3, *shape)
+    chosen |= trees.is_constant & (trees.positions == v.rng.among(trees.is_constant)[:, None])
+    factor = v.rng.normal(*shape).exp() * (1 - 2 * v.rng.happens(0.2, *shape))
     return trees.with_nodes(
         trees.codes.masked_fill(chosen, CONSTANT), trees.constants * factor.where(chosen, 1.0)
     )
@@ -156,9 +155,9 @@ def constant(trees: Population, v: Variation) -> Population:
 
 def round_exponents(trees: Population, v: Variation) -> Population:
     """Tuned exponents that are near a whole or half number are fixed there."""
-    per_unit = 1 + v.chance.happens(0.4, len(trees), 1)
+    per_unit = 1 + v.rng.happens(0.4, len(trees), 1)
     nearest = (trees.constants * per_unit).round() / per_unit
-    near = (nearest - trees.constants).abs() < 0.1 + 0.6 * v.chance.uniform(len(trees), 1)
+    near = (nearest - trees.constants).abs() < 0.1 + 0.6 * v.rng.uniform(len(trees), 1)
     chosen = (trees.codes == CONSTANT) & (trees.codes.roll(-1, 1) == POW) & near
     return trees.with_nodes(
         trees.codes.masked_fill(chosen, FIXED), nearest.where(chosen, trees.constants)
@@ -169,8 +168,8 @@ def loosen(trees: Population, v: Variation) -> Population:
     """Some nodes get a factor of 1, an offset of 0 or an exponent of 1 for refinement to move."""
     grammar, shape = v.grammar, trees.codes.shape
     allowed = (MUL * grammar.has("mul"), ADD * grammar.has("add"), POW * grammar.has("pow"))
-    join = table(allowed, trees.device, torch.long)[v.chance.below(3, *shape)]
-    chosen = v.chance.happens(1.5 / trees.sizes[:, None], *shape)
+    join = trees.sizes.new_tensor(allowed)[v.rng.below(3, *shape)]
+    chosen = v.rng.happens(1.5 / trees.sizes[:, None], *shape)
     chosen |= trees.positions == v.node(trees)[0][:, None]
     chosen &= (trees.codes != PAD) & ~trees.is_constant & (join != PAD)
     chosen &= grammar.sorts.is_real(v.sorts(trees))
@@ -186,7 +185,7 @@ def blend(trees: Population, v: Variation) -> Population:
     after, before = (order.roll(shift)[order.argsort()] for shift in (-1, 1))
     mate = after.where(keys[after] == keys, before)
     shared = (trees.codes == CONSTANT) & (keys[mate] == keys)[:, None]
-    share = (1.5 * v.chance.uniform(*trees.codes.shape) - 0.25) * shared
+    share = (1.5 * v.rng.uniform(*trees.codes.shape) - 0.25) * shared
     return trees.with_constants(trees.constants.lerp(trees.constants[mate], share.double()))
 
 

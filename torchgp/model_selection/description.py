@@ -156,7 +156,7 @@ def noisiness(unexplained: float) -> float:
     return min(unexplained / NOISY, 1) ** 2
 
 
-def caution(programs: Population, vicinity: Vicinity, unexplained: float, points: int) -> Tensor:
+def penalty(programs: Population, vicinity: Vicinity, unexplained: float, points: int) -> Tensor:
     """(programs,): the prior's dearest traits as a factor on each loss, for a search to rank by.
 
     Wildness is judged on so many `points`.

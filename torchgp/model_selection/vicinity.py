@@ -98,7 +98,7 @@ class Vicinity:
         return found
 
     def waves(self, programs: Population) -> Tensor:
-        """Its sines and cosines. One of many cycles at a changing pace is rarer, and counts twice."""
+        """Its sines and cosines. One of many cycles at a changing pace counts twice."""
         count = torch.zeros_like(programs.sizes)
         for trees, marks, owner, angles in self._angles(programs, ANGLE_ROWS):
             bent = trees.contained(~_is_linear(trees))[marks] > 0

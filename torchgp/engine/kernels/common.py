@@ -104,7 +104,7 @@ def find_parents(codes: Ints, size: int, arities: Ints, parents: Ints, stack: In
 @helper
 def chain_of(code: int) -> int:
     """SUM or PRODUCT for the operators that nest to make one of any length, and else 0."""
-    return SUM if code == ADD or code == SUB else PRODUCT if code == MUL or code == DIV else 0
+    return SUM if code in (ADD, SUB) else PRODUCT if code in (MUL, DIV) else 0
 
 
 @helper

@@ -8,13 +8,12 @@ from torch import Tensor
 
 from torchgp.engine.editing import splice, subtree, trimmed
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import table
 from torchgp.engine.threads import in_parallel
-from torchgp.evolution.brood import Brood, candidates
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.assembly import assembled
-from torchgp.evolution.guided.stocking import stock
+from torchgp.evolution.guided.extension import extended
+from torchgp.evolution.offspring import Offspring, candidates
+from torchgp.evolution.randomness import Random
 from torchgp.evolution.state import State
 
 PRODUCT_SHARE = 0.35  # of guided sites
@@ -27,61 +26,64 @@ GUIDED_PRESSURE = 4  # guided parents win tournaments this many times as large
 LIBRARIES = ((0.3, False), (0.3, True), (1.0, False), (0.1, True), (0.15, False), (1.0, True))
 
 
-def guided_children(state: State, env: Environment, chance: Chance) -> list[Brood]:
-    """Generations take turns at the cores, and sites at the parts that a core guides."""
+def guided_children(state: State, env: Environment, rng: Random) -> list[Offspring]:
+    """Generations take turns at the libraries, and sites at the parts that a library serves."""
     settings, samples, grammar = env.settings, state.samples, env.grammar
-    if not samples.cores:
+    if not samples.libraries:
         return []
-    turn, number = divmod(state.generation + 1, len(samples.cores))
-    core, (share, inventive) = samples.cores[number], LIBRARIES[(turn - 1) % len(LIBRARIES)]
-    homes = chance.below(env.islands, env.guided_sites)
+    turn, number = divmod(state.generation + 1, len(samples.libraries))
+    enumerated, (share, inventive) = (
+        samples.libraries[number],
+        LIBRARIES[(turn - 1) % len(LIBRARIES)],
+    )
+    island_of = rng.below(env.islands, env.guided_sites)
     among = replace(
         candidates(state, env), tournament_size=settings.tournament_size * GUIDED_PRESSURE
     )
-    parents = trimmed(state.population[env.selection.choose(among, homes, chance)])
-    turns = (torch.arange(len(homes), device=env.device) + turn) % len(core.parts)
-    part = table(core.parts, env.device, torch.long)[turns]
+    parents = trimmed(state.population[env.selection.choose(among, island_of, rng)])
+    turns = (torch.arange(len(island_of), device=env.device) + turn) % len(enumerated.parts)
+    part = turns.new_tensor(enumerated.parts)[turns]
     if (demand := env.scorer.demand(parents, part, samples.few)) is None:
         return []
     parents, roots = demand.programs, parents.root_of(part[:, None])
     chosen = present = parents if grammar.anatomy.is_plain else subtree(parents, roots)
     noisy = state.unexplained > env.noisy
-    guide = stock(core, share, inventive, noisy, chosen, samples.few, env, chance)
+    proposer = extended(enumerated, share, inventive, noisy, chosen, samples.few, env, rng)
 
-    young, factor = state.islands.age[homes] == 0, core.factor
-    afresh = young | chance.happens(
-        AFRESH_SHARE if factor is None else REDUCED_AFRESH_SHARE, len(homes)
+    young, factor = state.islands.age[island_of] == 0, enumerated.factor
+    afresh = young | rng.happens(
+        AFRESH_SHARE if factor is None else REDUCED_AFRESH_SHARE, len(island_of)
     )
     for own in grammar.anatomy.parts[: grammar.anatomy.subroutines]:  # no subtree can run a call
         afresh |= (chosen.codes == grammar.vocabulary.code(own.call)).any(1)
-    base = grammar.constant(torch.ones_like(homes)) if factor is None else factor[0 * homes]
+    base = grammar.constant(torch.ones_like(island_of)) if factor is None else factor[0 * island_of]
     if settings.reuse:
-        guessing = ~young & chance.happens(GUESSED_SHARE, len(homes))
-        base = guide.guessed_factors(base, chosen).where(guessing, base)
+        guessing = ~young & rng.happens(GUESSED_SHARE, len(island_of))
+        base = proposer.guessed_factors(base, chosen).where(guessing, base)
     chosen = base.where(afresh, chosen)
     env.check()
 
-    def propose(some: slice, products: bool, chance: Chance) -> tuple[Population, Tensor]:
+    def propose(some: slice, products: bool, rng: Random) -> tuple[Population, Tensor]:
         weights = None if demand.weights is None else demand.weights[some]
         asked = chosen[some], afresh[some], demand.target[some], weights
-        children, site = replace(guide, chance=chance).children(*asked, products)
+        children, site = replace(proposer, rng=rng).children(*asked, products)
         return children, some.start + site
 
-    split = round(PRODUCT_SHARE * len(homes))
+    split = round(PRODUCT_SHARE * len(island_of))
     tasks = [
-        partial(propose, some, products, chance.fork())
-        for some, products in ((slice(0, split), True), (slice(split, len(homes)), False))
-        if len(homes[some])
+        partial(propose, some, products, rng.fork())
+        for some, products in ((slice(0, split), True), (slice(split, len(island_of)), False))
+        if len(island_of[some])
     ]
     proposals, sites = zip(*in_parallel(tasks, env.stage_threads), strict=True)
     children, site = Population.stack(proposals), torch.cat(sites)
     if grammar.anatomy.is_plain:
-        return [Brood(children, homes[site])]
-    broods = [Brood(splice(parents[site], roots[site], children), homes[site])]
-    if len(core.parts) > 1:
+        return [Offspring(children, island_of[site])]
+    batches = [Offspring(splice(parents[site], roots[site], children), island_of[site])]
+    if len(enumerated.parts) > 1:
         rivals = Population.stack([present, children])
-        site = torch.cat([torch.arange(len(homes), device=env.device), site])
+        site = torch.cat([torch.arange(len(island_of), device=env.device), site])
         team = assembled(rivals, site, part, demand, samples.few, env)
         everywhere = torch.arange(env.islands, device=env.device)
-        broods.append(Brood(team[0 * everywhere], everywhere))
-    return broods
+        batches.append(Offspring(team[0 * everywhere], everywhere))
+    return batches

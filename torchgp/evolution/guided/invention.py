@@ -14,8 +14,8 @@ from torch import Tensor
 from torchgp.engine.editing import substitute, trimmed
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
-from torchgp.evolution.chance import Chance
-from torchgp.evolution.guided.enumeration import functions, joins
+from torchgp.evolution.guided.small_expressions import functions, joins
+from torchgp.evolution.randomness import Random
 
 ROUNDS = 3
 LARGEST_TERM = 18
@@ -78,7 +78,7 @@ def invent(
     partners: Population,
     probe: Callable[[Population], Tensor],
     grammar: Grammar,
-    chance: Chance,
+    rng: Random,
 ) -> Population:
     """`seeds` and their extensions with `partners`; `probe` gives values on a few rows."""
     forms, kinds, odds = _extensions(grammar)
@@ -87,10 +87,10 @@ def invent(
     for _ in range(ROUNDS):
         values = probe(terms)
         usable = values.isfinite().all(1) & (terms.sizes <= LARGEST_TERM - 2)
-        row = chance.weighted(usable + 1e-6, count)
+        row = rng.weighted(usable + 1e-6, count)
         terms, values = terms[row], values[row]
-        form, partner = chance.weighted(odds, count), chance.below(len(partners), count)
-        c, d = _constants(kinds[form], values, partner_sizes[partner], chance)
+        form, partner = rng.weighted(odds, count), rng.below(len(partners), count)
+        c, d = _constants(kinds[form], values, partner_sizes[partner], rng)
         parts = [terms, partners[partner], grammar.constant(c), grammar.constant(d)]
         terms = trimmed(substitute(forms[form], parts), LARGEST_TERM)
         batches.append(terms)
@@ -98,16 +98,16 @@ def invent(
 
 
 def _constants(
-    kind: Tensor, values: Tensor, partner_size: Tensor, chance: Chance
+    kind: Tensor, values: Tensor, partner_size: Tensor, rng: Random
 ) -> tuple[Tensor, Tensor]:
     count = len(kind)
-    met = values.gather(1, chance.below(values.shape[1], count, 1))[:, 0]  # one that the term takes
-    factor = chance.sign(count) * chance.normal(count).exp()
+    met = values.gather(1, rng.below(values.shape[1], count, 1))[:, 0]  # one that the term takes
+    factor = rng.sign(count) * rng.normal(count).exp()
     c = 1.3 * factor / values.std(1)
-    wave = c.sign() * 0.5 * WAVES ** chance.uniform(count) / values.std(1)
-    c = c.where((kind == WINDOW) | chance.happens(0.6, count), factor / values.abs().mean(1))
+    wave = c.sign() * 0.5 * WAVES ** rng.uniform(count) / values.std(1)
+    c = c.where((kind == WINDOW) | rng.happens(0.6, count), factor / values.abs().mean(1))
     c = (factor * met / partner_size).where(kind == RATIO, c)
     c = wave.where(kind == WAVE, c)
-    c = (1.5 * chance.normal(count)).where(kind == EXPONENT, c)
-    shift = (met * factor).where(chance.happens(0.8, count), -met)
+    c = (1.5 * rng.normal(count)).where(kind == EXPONENT, c)
+    shift = (met * factor).where(rng.happens(0.8, count), -met)
     return c, (-c * met).where(kind == WINDOW, met.where(kind == THRESHOLD, shift))

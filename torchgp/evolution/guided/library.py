@@ -13,7 +13,6 @@ from torchgp.engine.grammar import Grammar
 from torchgp.engine.kernels import kernel
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import table
 
 _FLAT = 1e-6  # an entry that varies by less than this share of its size is a constant
 _PRODUCTS = ("mul", "div", "pow", "square", "cube", "sqrt", "cbrt", "inv", "exp", "abs", "neg")
@@ -79,4 +78,4 @@ def irreducible(trees: Population, keep: tuple[str, ...] = ()) -> Tensor:
     """Marks the trees that are no product or power, whose parts would do as well as factors."""
     codes = tuple(CODE[name] for name in _PRODUCTS if name not in keep)
     roots = trees.codes.gather(1, trees.sizes[:, None] - 1)
-    return (roots != table(codes, trees.device, torch.long)).all(1)
+    return (roots != roots.new_tensor(codes)).all(1)

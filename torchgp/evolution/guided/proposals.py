@@ -13,12 +13,11 @@ from torchgp.engine.data import Data
 from torchgp.engine.editing import apply, splice, substitute, subtree
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import select, table
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.guided.library import Library
 from torchgp.evolution.guided.products import power_product, weighted_sum
 from torchgp.evolution.guided.regressions import best_fits
 from torchgp.evolution.guided.sites import MULTIPLY, Sites, moves, pose
+from torchgp.evolution.randomness import Random
 
 GUESSED_FACTORS = 100  # the cheapest of the library
 ROOT_SHARE = 0.25  # of sites
@@ -28,19 +27,19 @@ DIVIDING_SHARE = 0.6  # of the others
 HALF_WITHIN = 0.15  # an exponent this near a half is rounded to it, and any other to a whole
 
 
-class Plan(NamedTuple):
+class Beam(NamedTuple):
     """From how many first choices a site is searched, and the numbers of entries in children."""
 
-    beam: int
+    width: int
     sums: tuple[int, ...]
     products: tuple[int, ...]
 
 
-ORDINARY = Plan(2, (1, 2, 3, 5), (1, 2, 3))
+ORDINARY = Beam(2, (1, 2, 3, 5), (1, 2, 3))
 #: With a small library, a search goes far and drops the entries that later ones made needless.
-DEEP = Plan(2, (1, 2, 4, 9), (1, 2, 3))
+DEEP = Beam(2, (1, 2, 4, 9), (1, 2, 3))
 #: Several invented terms together are a mere approximation, so their searches are short and many.
-WIDE = Plan(4, (1, 2), (1, 2))
+WIDE = Beam(4, (1, 2), (1, 2))
 
 
 def real_places(trees: Population, grammar: Grammar) -> Tensor | bool:
@@ -52,15 +51,15 @@ def real_places(trees: Population, grammar: Grammar) -> Tensor | bool:
 
 
 @dataclass(frozen=True)
-class Guide:
+class Proposer:
     grammar: Grammar
     backend: Backend
     data: Data
-    chance: Chance
+    rng: Random
     terms: Library
     factors: Library
     bases: Library  # factors whose exponents every product fits
-    plan: Plan
+    beam: Beam
 
     def children(
         self,
@@ -74,12 +73,12 @@ class Guide:
 
         Where `afresh` holds, the parent is a mere factor.
         """
-        chance, listed, count = self.chance, moves(self.grammar, products), len(parents)
+        rng, listed, count = self.rng, moves(self.grammar, products), len(parents)
         odds = tuple((m.odds, m.odds * (m.join == MULTIPLY and not m.linearised)) for m in listed)
-        move = chance.among(table(odds, chance.device, torch.float32).T[afresh.long()])
+        move = rng.among(torch.tensor(odds, dtype=torch.float32).T[afresh.long()])
         places = (parents.codes != PAD) & real_places(parents, self.grammar)
-        node = chance.among(places * (1.0 + (parents.arities > 0)))
-        node = node.where(~afresh & ~chance.happens(ROOT_SHARE, count), parents.sizes - 1)
+        node = rng.among(places * (1.0 + (parents.arities > 0)))
+        node = node.where(~afresh & ~rng.happens(ROOT_SHARE, count), parents.sizes - 1)
         emphasis = self._emphasis(target, weights)
         sites = pose(
             parents, node, listed, move, target, emphasis, self.data, self.grammar, self.backend
@@ -92,16 +91,16 @@ class Guide:
 
     def guessed_factors(self, known: Population, parents: Population) -> Population:
         """`known` times or over a factor of each parent, or else a cheap one from the library."""
-        chance, count, chain = self.chance, len(parents), chains(parents)
+        rng, count, chain = self.rng, len(parents), chains(parents)
         in_product = (chain.above == MUL) | (chain.above == DIV)
         operands = in_product & ~chain.inside & ~parents.is_constant
-        node = chance.among(operands * (1.0 + 2 * (parents.arities > 0)))
-        own = chance.happens(OWN_FACTOR_SHARE, count) & operands.any(1) | (len(self.factors) == 0)
-        cheap = (min(len(self.factors), GUESSED_FACTORS) ** chance.uniform(count)).long() - 1
+        node = rng.among(operands * (1.0 + 2 * (parents.arities > 0)))
+        own = rng.happens(OWN_FACTOR_SHARE, count) & operands.any(1) | (len(self.factors) == 0)
+        cheap = (min(len(self.factors), GUESSED_FACTORS) ** rng.uniform(count)).long() - 1
         guess = subtree(parents, node)
         guess = guess.where(own, self.factors.trees[cheap]) if len(self.factors) else guess
         inverted = chain.inverted.gather(1, node[:, None])[:, 0]
-        divides = inverted.where(own, chance.happens(DIVIDING_SHARE, count))
+        divides = inverted.where(own, rng.happens(DIVIDING_SHARE, count))
         return apply(torch.where(divides, DIV, MUL), known, guess)
 
     def _emphasis(self, target: Tensor, weights: Tensor | None) -> Tensor:
@@ -109,8 +108,8 @@ class Guide:
         size, count = target.abs(), len(target)
         most, middle = size.amax(1, keepdim=True), size.sort(1).values[:, size.shape[1] // 2, None]
         size = (size + 0.05 * middle) / (most + 1e-300) + 1e-12
-        relative = self.chance.happens(RELATIVE_SHARE, count, 1)
-        power = relative * (1 + self.chance.below(2, count, 1)) / 2
+        relative = self.rng.happens(RELATIVE_SHARE, count, 1)
+        power = relative * (1 + self.rng.below(2, count, 1)) / 2
         if weights is None:
             return size**-power
         return size**-power * (weights / weights.amax(1, keepdim=True)).nan_to_num(0.0).sqrt()
@@ -120,9 +119,9 @@ class Guide:
             sites,
             self.terms,
             None,
-            self.plan.beam,
-            self.plan.sums,
-            self.chance,
+            self.beam.width,
+            self.beam.sums,
+            self.rng,
             self.backend.device,
         )
         sums = weighted_sum(fits.offset, self.terms.trees, fits.entries, fits.coefficients)
@@ -130,7 +129,7 @@ class Guide:
 
     def _products(self, sites: Sites) -> tuple[Tensor, Population]:
         """Each fit gives a product with its exponents rounded and, if that differs, one without."""
-        grammar, bases, plan = self.grammar, self.bases, self.plan
+        grammar, bases, beam = self.grammar, self.bases, self.beam
         exponentials = [self.terms] if grammar.has("exp") else []
         library = Library.stack([bases, self.factors, *exponentials])
         if len(library) == 0:
@@ -139,9 +138,9 @@ class Guide:
             sites,
             library,
             bases.columns,
-            plan.beam,
-            plan.products,
-            self.chance,
+            beam.width,
+            beam.products,
+            self.rng,
             self.backend.device,
         )
         own = torch.arange(len(bases), device=grammar.device).expand(len(fits.site), -1)
@@ -155,7 +154,7 @@ class Guide:
         loose = raw.where(
             positive & ((rounded - raw).abs() * library.scale[entries] > 0.01), rounded
         )
-        differs = select((loose != rounded).any(1) & grammar.has("pow"))
+        differs = ((loose != rounded).any(1) & grammar.has("pow")).nonzero()[:, 0]
         fit = torch.cat([torch.arange(len(raw), device=grammar.device), differs])
         exponents, entries = torch.cat([rounded, loose[differs]]), entries[fit]
         site = fits.site[fit]

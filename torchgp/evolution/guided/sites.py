@@ -20,7 +20,6 @@ from torchgp.engine.editing import apply, splice, subtree
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import link
 from torchgp.engine.population import Population
-from torchgp.engine.shapes import table
 from torchgp.language.operators import Operator
 
 REPLACE, ADD_TO, MULTIPLY = range(3)
@@ -90,11 +89,11 @@ def moves(grammar: Grammar, products: bool) -> tuple[Move, ...]:
 
 @dataclass(frozen=True)
 class Sites:
-    """The regression of `target` on `carrier` times library entries, and on `followers`."""
+    """The regression of `target` on `lever` times library entries, and on `followers`."""
 
     old: Population  # the subtree at each site
     target: Tensor  # (sites, rows)
-    carrier: Tensor  # (sites, rows)
+    lever: Tensor  # (sites, rows)
     followers: Tensor  # (sites, followers, rows)
     wanted: Tensor  # (sites, rows): the value asked of view(b)
 
@@ -117,7 +116,7 @@ def pose(
     probe = probed.positions == node[:, None] + 1
 
     def of_move(read: Callable[[Move], int]) -> Tensor:
-        return table(tuple(map(read, listed)), move.device, torch.long)[move, None]
+        return move.new_tensor(list(map(read, listed)))[move, None]
 
     join, linearised = of_move(lambda m: m.join), of_move(lambda m: m.linearised).bool()
     doomed = (probed.positions > (node - old.sizes)[:, None]) & (probed.positions <= node[:, None])
@@ -128,20 +127,20 @@ def pose(
     slot = (tuned.cumsum(1) * probe).amax(1)[:, None, None].expand(-1, -1, len(data))
     residual, derivative = goal - jacobian[:, 0], jacobian.gather(1, slot)[:, 0]
 
-    lever = derivative * value.where(join == MULTIPLY, 1.0)  # of the program by view(b)
+    gain = derivative * value.where(join == MULTIPLY, 1.0)  # of the program by view(b)
     present = value.where(join == REPLACE, (join == MULTIPLY).double())
-    wanted = present.where(linearised, present + residual / lever)
-    target, carrier = torch.empty_like(wanted), torch.empty_like(wanted)
+    wanted = present.where(linearised, present + residual / gain)
+    target, lever = torch.empty_like(wanted), torch.empty_like(wanted)
     rows_by_view = defaultdict(list)
     for site, number in enumerate(move.tolist()):
         rows_by_view[listed[number].view].append(site)
     for view, sites in rows_by_view.items():
         here = move.new_tensor(sites)
         target[here] = b = view.invert(own := wanted[here])
-        carrier[here] = view.slope(own, b)
-    carrier = carrier * lever
-    target = target * carrier + residual * linearised
-    usable = (target + carrier).isfinite()
+        lever[here] = view.slope(own, b)
+    lever = lever * gain
+    target = target * lever + residual * linearised
+    usable = (target + lever).isfinite()
 
     followers = jacobian.scatter_(1, slot, 0.0)[:, 1:] * (emphasis * usable)[:, None]
     # A constant that only scales a replaced subtree would bring that subtree back.
@@ -149,5 +148,5 @@ def pose(
     lengths = followers.norm(dim=2) * scaling.norm(dim=1, keepdim=True)
     brings_back = (followers @ scaling[..., None])[..., 0].abs() > (1 - 1e-5) * lengths
     followers[brings_back & (join == REPLACE)] = 0
-    target, carrier = ((each * emphasis).where(usable, 0.0) for each in (target, carrier))
-    return Sites(old, target, carrier, followers.nan_to_num(0.0), wanted)
+    target, lever = ((each * emphasis).where(usable, 0.0) for each in (target, lever))
+    return Sites(old, target, lever, followers.nan_to_num(0.0), wanted)

@@ -7,31 +7,30 @@ import torch
 
 from torchgp.engine.codes import FIXED
 from torchgp.engine.grammar import Grammar
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.guided.products import power_product
 from torchgp.evolution.guided.symmetry import Reduction
+from torchgp.evolution.randomness import Random
 from torchgp.language.units import unitless_products
 from torchgp.rewriting.simplify import merge_constants
 
-CAPRICE = 2.5  # exponents' worth, by which chance reorders the products
+JITTER = 2.5  # exponents' worth, by which chance reorders the products
 
 
-def reduce_by_units(columns: list[int], grammar: Grammar, chance: Chance) -> Reduction | None:
+def reduce_by_units(columns: list[int], grammar: Grammar, rng: Random) -> Reduction | None:
     """One of the many such reductions of `columns`, simple ones more often."""
     rule = grammar.dimensions
     if rule is None or rule.targets[0] is None:
         return None
     known = {column: unit for column in columns if (unit := rule.inputs[column]) is not None}
     products = unitless_products(tuple(tuple(each) for each in (*known.values(), rule.targets[0])))
-    costs = [abs(each).sum() + CAPRICE * chance.number() for each in products]
+    costs = [abs(each).sum() + JITTER * rng.number() for each in products]
     factor, basis = None, list[np.ndarray]()
     for *powers, of_target in products[np.argsort(costs)]:
         if of_target and factor is None:
             factor = -np.array(powers) / of_target
         elif not of_target and np.linalg.matrix_rank(np.array([*basis, powers])) > len(basis):
             basis.append(
-                np.array(powers)
-                * (1 if chance.number() < 0.5 or sum(map(bool, powers)) == 1 else -1)
+                np.array(powers) * (1 if rng.number() < 0.5 or sum(map(bool, powers)) == 1 else -1)
             )
     if factor is None or not known:
         return None

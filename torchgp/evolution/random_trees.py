@@ -12,7 +12,7 @@ from torchgp.engine.grammar import Grammar
 from torchgp.engine.kernels import kernel
 from torchgp.engine.population import Population
 from torchgp.errors import SettingsError
-from torchgp.evolution.chance import Chance
+from torchgp.evolution.randomness import Random
 from torchgp.evolution.supplied import vector
 from torchgp.settings import Settings
 
@@ -22,12 +22,12 @@ WHOLE_SHARE = 0.25  # of constants, which are fixed at a whole number
 
 
 @dataclass(frozen=True)
-class Supply:
+class TreeSampler:
     """Draws leaves and trees for places of given sorts."""
 
     grammar: Grammar
     settings: Settings
-    chance: Chance
+    rng: Random
     relevance: Tensor  # (variables,): the odds of each
 
     @cached_property
@@ -45,52 +45,50 @@ class Supply:
 
     def leaves(self, sorts: Tensor) -> tuple[Tensor, Tensor]:
         """Codes and constants in the shape of `sorts`; padding where a sort has no leaf."""
-        return self._with_constants(self.chance.by_row(self._leaf_odds, sorts))
+        return self._with_constants(self.rng.by_row(self._leaf_odds, sorts))
 
     def _with_constants(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         constants, is_constant = self.constants(*codes.shape), codes == CONSTANT
         if self.settings.constant_range is None and self.settings.constant_sampler is None:
-            whole = is_constant & self.chance.happens(WHOLE_SHARE, *codes.shape)
+            whole = is_constant & self.rng.happens(WHOLE_SHARE, *codes.shape)
             codes = codes.masked_fill(whole, FIXED)
             constants = (constants.abs().ceil() * constants.sign()).where(whole, constants)
         return codes, constants * is_constant
 
     def constants(self, *shape: int) -> Tensor:
-        settings, chance, whole = self.settings, self.chance, self.settings.integer_constants
+        settings, rng, whole = self.settings, self.rng, self.settings.integer_constants
         if (sampler := settings.constant_sampler) is not None:
             count = torch.Size(shape).numel()
-            drawn = vector(
-                "constant_sampler", sampler, count, chance.device, count, chance.generator
-            )
+            drawn = vector("constant_sampler", sampler, count, rng.device, count, rng.generator)
             if not drawn.isfinite().all():
                 raise SettingsError("constant_sampler: it must return finite numbers")
             values = drawn.double().view(shape)
         elif settings.constant_range is not None:
             low, high = settings.constant_range
-            values = low - whole / 2 + (high - low + whole) * chance.uniform(*shape).double()
+            values = low - whole / 2 + (high - low + whole) * rng.uniform(*shape).double()
             values = values.clamp(low, high)
         else:
-            values = CONSTANT_SPREAD * chance.normal(*shape).double()
+            values = CONSTANT_SPREAD * rng.normal(*shape).double()
         return values.round() + 0.0 if whole else values
 
     def trees(self, sorts: Tensor, depth: int, method: str) -> Population:
         """One for each of `sorts`, of up to `depth` levels, or as many as its type needs."""
-        grammar, chance, count, known = self.grammar, self.chance, len(sorts), self.grammar.sorts
+        grammar, rng, count, known = self.grammar, self.rng, len(sorts), self.grammar.sorts
         fan, depth = max(op.arity for op in grammar.branches), min(depth, grammar.max_depth)
         while sum(fan**level for level in range(depth)) > grammar.max_size // len(
             grammar.anatomy.parts
         ):
             depth -= 1
-        levels = torch.full((count,), depth, device=chance.device)
-        full = torch.full((count,), method == "full", device=chance.device)
+        levels = torch.full((count,), depth, device=rng.device)
+        full = torch.full((count,), method == "full", device=rng.device)
         if method == "ramped":
             levels, full = (
-                levels - chance.below(max(depth - 1, 1), count),
-                chance.happens(0.5, count),
+                levels - rng.below(max(depth - 1, 1), count),
+                rng.happens(0.5, count),
             )
         levels = levels.maximum(known.least_depths[sorts].long())
         most = sum(fan**level for level in range(max(depth, known.deepest, 1)))
-        tables = *self._running_odds, known.takes, len(known.types), chance.uniform(count, most, 2)
+        tables = *self._running_odds, known.takes, len(known.types), rng.uniform(count, most, 2)
         codes = kernel("drawing", "random_trees")(sorts, levels, full, *tables)
         return trimmed(Population(*self._with_constants(codes), grammar.vocabulary))
 
@@ -103,7 +101,7 @@ class Supply:
         """Operators whose arguments can end within `levels`; padding where there is none."""
         known = self.grammar.sorts
         room = levels.clamp(0, known.deepest)
-        return self.chance.by_row(self._operator_odds, room * len(known.depths) + sorts)
+        return self.rng.by_row(self._operator_odds, room * len(known.depths) + sorts)
 
     @cached_property
     def _operator_odds(self) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 from torchgp.engine.kernels import kernel
 
 
-class Chance:
+class Random:
     def __init__(self, device: torch.device, *key: int) -> None:
         """The same `key`, such as a seed and a generation, gives the same draws."""
         digest = hashlib.blake2b(repr(key).encode(), digest_size=7).digest()
@@ -20,10 +20,10 @@ class Chance:
         """One in [0, 1), drawn on the host."""
         return self._host.random()
 
-    def fork(self) -> "Chance":
+    def fork(self) -> "Random":
         """Another source, for a task that may run beside this one's."""
         self._forks += 1
-        return Chance(self.device, *self._key, self._forks)
+        return Random(self.device, *self._key, self._forks)
 
     def uniform(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator, dtype=torch.float64, device=self.device)

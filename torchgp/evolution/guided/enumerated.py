@@ -11,12 +11,12 @@ from torchgp.engine.data import Data
 from torchgp.engine.editing import apply, substitute, trimmed
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
-from torchgp.evolution.chance import Chance
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.guided.enumeration import small_expressions
 from torchgp.evolution.guided.library import Library, irreducible
+from torchgp.evolution.guided.small_expressions import small_expressions
 from torchgp.evolution.guided.symmetry import Reduction, reduce_variables
 from torchgp.evolution.guided.units import reduce_by_units
+from torchgp.evolution.randomness import Random
 from torchgp.language.operators import REAL
 
 COMBINED_VARIABLES = 10  # the enumeration combines this many at a time
@@ -26,7 +26,7 @@ NARROW = 0.02  # a column's range, as a share of its size
 
 
 @dataclass(frozen=True)
-class Core:
+class Enumerated:
     """The enumerated entries, on one sample. Each library is in order of cost."""
 
     terms: Library
@@ -38,19 +38,19 @@ class Core:
     parts: tuple[int, ...] = (0,)  # of the individual, which it guides
 
 
-def cores(
+def libraries(
     relevance: Tensor,
     leader: Population,
     unexplained: float,
     data: Data,
     env: Environment,
-    chance: Chance,
-) -> list[Core]:
-    """A core for each set of columns that some parts use, and one for each known reduction."""
+    rng: Random,
+) -> list[Enumerated]:
+    """A library for each set of columns that some parts use, and one for each known reduction."""
     grammar, sorts = env.grammar, env.grammar.sorts
     if not (env.guided_sites and grammar.has("add", "mul") and len(relevance)):
         return []
-    order = (relevance / chance.uniform(len(relevance))).argsort(descending=True, stable=True)
+    order = (relevance / rng.uniform(len(relevance))).argsort(descending=True, stable=True)
     by_columns: dict[tuple[int, ...], list[int]] = {}
     for place, (part, root) in enumerate(zip(grammar.anatomy.parts, sorts.roots, strict=True)):
         columns = order[sorts.depths[root, FIRST_VARIABLE + order] == 1]
@@ -62,14 +62,14 @@ def cores(
     ]
     if found and grammar.anatomy.is_plain:
         combined = sorted(next(iter(by_columns))[:COMBINED_VARIABLES])
-        by_units = reduce_by_units(combined, grammar, chance)
-        by_symmetry = _symmetries(leader, unexplained, data, env, chance)
+        by_units = reduce_by_units(combined, grammar, rng)
+        by_symmetry = _symmetries(leader, unexplained, data, env, rng)
         reductions = (each for each in (by_units, by_symmetry) if each is not None)
         found += [_of_reduction(each, found[0], data, env) for each in reductions]
-    return [core for core in found if len(core.terms)]
+    return [enumerated for enumerated in found if len(enumerated.terms)]
 
 
-def _enumerated(
+def _libraries(
     arguments: Population, more: Population, data: Data, env: Environment
 ) -> tuple[Library, Library, Library]:
     def entered(trees: Population, is_factor: bool) -> Library:
@@ -83,34 +83,36 @@ def _enumerated(
     return entered(terms, False).distinct(), entered(factors, True).distinct(), bases
 
 
-def _of_columns(columns: Tensor, relevance: Tensor, data: Data, env: Environment) -> Core:
+def _of_columns(columns: Tensor, relevance: Tensor, data: Data, env: Environment) -> Enumerated:
     """`columns` are those that may be used, the likeliest first."""
     everything = _columns(data, env.grammar)
     combined = trimmed(everything[columns[:COMBINED_VARIABLES].sort().values])
     single = trimmed(everything[columns[:SINGLE_VARIABLES]])
-    libraries = _enumerated(combined, single, data, env)
-    return Core(*libraries, everything[columns], relevance[columns])
+    libraries = _libraries(combined, single, data, env)
+    return Enumerated(*libraries, everything[columns], relevance[columns])
 
 
-def _of_reduction(reduction: Reduction, plain: Core, data: Data, env: Environment) -> Core:
+def _of_reduction(
+    reduction: Reduction, plain: Enumerated, data: Data, env: Environment
+) -> Enumerated:
     factor, arguments = reduction
     if len(arguments) == 0:  # the factor is the whole law
         return replace(plain, factor=factor)
     # Nothing tells which way up a ratio belongs.
     inverses = apply(DIV, env.grammar.constant(torch.ones_like(arguments.sizes)), arguments)
     both = Population.stack([arguments, inverses])
-    libraries = _enumerated(arguments, arguments, data, env)
-    return Core(*libraries, both, plain.odds.new_ones(len(both)), factor)
+    libraries = _libraries(arguments, arguments, data, env)
+    return Enumerated(*libraries, both, plain.odds.new_ones(len(both)), factor)
 
 
 def _symmetries(
-    leader: Population, unexplained: float, data: Data, env: Environment, chance: Chance
+    leader: Population, unexplained: float, data: Data, env: Environment, rng: Random
 ) -> Reduction | None:
     used = (leader.codes[leader.is_variable].unique() - FIRST_VARIABLE).tolist()
     if not env.settings.symmetries or len(used) > COMBINED_VARIABLES:
         return None
     # Derivatives are less accurate than values, by very roughly this much.
-    tolerance = min(max(unexplained ** (1 / 3) * 8 ** (chance.number() - 0.7), 0.02), 0.15)
+    tolerance = min(max(unexplained ** (1 / 3) * 8 ** (rng.number() - 0.7), 0.02), 0.15)
     model = partial(_predictions, leader, env)
     return reduce_variables(model, data.X[:SYMMETRY_ROWS], used, tolerance, env.grammar)
 
