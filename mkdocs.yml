@@ -34,3 +34,4 @@ nav:
       - model-files.md
       - benchmarks.md
       - architecture.md
+      - guided-mutation.md

@@ -162,8 +162,9 @@ def test_the_front_improves_with_size_and_its_losses_are_its_formulas():
         assert member.loss == pytest.approx(np.mean(errors**2), rel=1e-9)
 
 
-def test_the_best_loss_of_each_size_never_rises():
-    settings = Settings(**SMALL | {"population_size": 30}, seed=0, generations=30, restart_after=2)
+def test_under_a_fixed_loss_the_best_of_each_size_never_rises():
+    chosen = SMALL | {"population_size": 30, "loss": "squared"}
+    settings = Settings(**chosen, seed=0, generations=30, restart_after=2)
     before = ()
     for state in Search(Regression(X, HARD), settings):
         assert len(state.population) == len(state.loss) == 30

@@ -89,12 +89,13 @@ def assert_allowed_once_simplified(offspring, env):
     assert_sound(offspring.programs, env)
     offspring, _, fits = simplified(offspring, start(env), env)
     assert_sound(offspring.programs, env)
-    for individual in offspring.programs[fits].expressions():
+    # The limits are worked out afresh for every child, so keeping none or all would fail.
+    for individual, kept in zip(offspring.programs.expressions(), fits.tolist(), strict=True):
         formula = env.grammar.anatomy.present(individual)
-        assert formula.size <= env.settings.max_size and formula.depth <= env.settings.max_depth
-        assert {n for n in individual.nodes if isinstance(n, Operator)} <= set(
-            env.grammar.operators
-        )
+        used = {node for node in individual.nodes if isinstance(node, Operator)}
+        allowed = used <= set(env.grammar.operators) and formula.size <= env.settings.max_size
+        allowed &= formula.depth <= env.settings.max_depth
+        assert kept == allowed if env.grammar.anatomy.is_plain else kept <= allowed, individual
 
 
 @pytest.mark.parametrize("name", [*MUTATIONS, "crossover"])
@@ -108,6 +109,7 @@ def test_every_variation_gives_sound_programs(name, chosen):
         children = crossover(parents[:12], parents[12:], variation(env))
     else:
         children = MUTATIONS[name][0](parents, variation(env))
+    assert len(children) == len(parents)
     assert_allowed_once_simplified(Offspring(children, children.sizes * 0), env)
 
 

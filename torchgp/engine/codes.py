@@ -57,10 +57,12 @@ class Vocabulary:
 
     @cached_property
     def operators(self) -> tuple[Operator, ...]:
+        """All of them, in the order of their codes."""
         return (*PRIMITIVES.values(), *self.defined)
 
     @cached_property
     def expands(self) -> bool:
+        """Whether the link step has an operator to write out in built-in ones."""
         return any(op is IF or op.body is not None for op in self.defined)
 
     @cached_property
@@ -79,9 +81,11 @@ class Vocabulary:
         return max(len(self.variables), self.arguments)
 
     def code(self, op: Operator) -> int:
+        """The number that stands for `op` in a tree."""
         return CODE.get(op.name) or FIRST_DEFINED + self.defined.index(op)
 
     def encode(self, node: Node) -> tuple[int, float]:
+        """The node's code and its constant, which is zero unless it is one."""
         if isinstance(node, Operator):
             return self.code(node), 0.0
         if isinstance(node, Variable):
@@ -89,6 +93,7 @@ class Vocabulary:
         return CONSTANT, node
 
     def decode(self, code: int, constant: float) -> Node:
+        """The inverse of `encode`."""
         if code >= FIRST_VARIABLE:
             return Variable(code - FIRST_VARIABLE)
         return constant if code < FIRST_OPERATOR else self.operators[code - FIRST_OPERATOR]

@@ -36,6 +36,8 @@ HOLES = ("a", "b", "c", "d")
 
 @dataclass(frozen=True)
 class Grammar:
+    """What programs may be made of, and the limits that they must keep."""
+
     vocabulary: Vocabulary
     operators: tuple[Operator, ...]  # named constants and subroutines among them
     max_size: int  # of an individual; each of its outputs has an equal share
@@ -49,10 +51,12 @@ class Grammar:
 
     @cached_property
     def by_name(self) -> dict[str, Operator]:
+        """The allowed operators."""
         return {op.name: op for op in self.operators}
 
     @cached_property
     def sorts(self) -> Sorts:
+        """What may stand at each place in a tree."""
         columns = self.column_types or ((REAL,),) * len(self.vocabulary.variables)
         return Sorts(self.vocabulary, self.operators, self.anatomy, columns, self.device)
 
@@ -64,6 +68,7 @@ class Grammar:
 
     @property
     def keeps_whole(self) -> bool:
+        """Whether constants must be whole numbers."""
         return whole_constants in self.rules
 
     @cached_property
@@ -74,9 +79,11 @@ class Grammar:
 
     @property
     def dimensions(self) -> Dimensions | None:
+        """The rule for units, if the columns have any."""
         return next((rule for rule in self.rules if isinstance(rule, Dimensions)), None)
 
     def has(self, *names: str) -> bool:
+        """Whether all of these operators are allowed."""
         return all(name in self.by_name for name in names)
 
     @cached_property
@@ -100,6 +107,7 @@ class Grammar:
         return self.sorts.is_real(self.sorts.of(trees))
 
     def allows(self, nodes: Iterable[Node]) -> bool:
+        """Whether every operator among `nodes` is allowed."""
         return all(node in self.operators for node in nodes if isinstance(node, Operator))
 
     def permits(self, trees: Trees) -> Tensor:
@@ -119,6 +127,7 @@ class Grammar:
         return fits
 
     def small_enough(self, individuals: Trees) -> Tensor:
+        """Marks those within the size limit, by the weighted count of their nodes."""
         fits, outputs = individuals.sizes <= self.max_size, len(self.anatomy.outputs)
         if self.complexity or outputs > 1:
             counts = self.node_counts[individuals.codes]
@@ -158,9 +167,11 @@ class Grammar:
         return self.leaves(torch.full_like(values, CONSTANT, dtype=torch.long), values)
 
     def variable(self, columns: Tensor) -> Population:
+        """A one-node tree for each of `columns`."""
         return self.leaves(FIRST_VARIABLE + columns, torch.zeros_like(columns))
 
     def leaves(self, codes: Tensor, constants: Tensor) -> Population:
+        """A one-node tree for each of `codes`."""
         return Population(codes[:, None], constants.double()[:, None], self.vocabulary)
 
     @cached_property
@@ -170,10 +181,12 @@ class Grammar:
 
     @cached_property
     def codes(self) -> Tensor:  # (branches,)
+        """The codes of the operators that take arguments."""
         return torch.tensor([self.vocabulary.code(op) for op in self.branches], device=self.device)
 
     @cached_property
     def odds(self) -> Tensor:  # (branches,): how often each is drawn, relative to the others
+        """The weights with which `codes` are drawn."""
         return torch.tensor(
             [math.exp(-op.rarity) for op in self.branches], dtype=torch.float64, device=self.device
         )
@@ -184,6 +197,7 @@ class Grammar:
 
     @cached_property
     def node_counts(self) -> Tensor:  # (codes,)
+        """How many nodes each code counts as."""
         counts = [0.0] + [1.0] * (FIRST_VARIABLE - 1 + max(self.vocabulary.columns, len(HOLES)))
         for code, count in self.complexity:
             counts[code] = count
@@ -191,6 +205,7 @@ class Grammar:
 
     @cached_property
     def node_nats(self) -> Tensor:  # (codes,)
+        """The description length of each code; infinite for one that is not allowed."""
         extra = [0.5 * math.log(len(self.vocabulary.variables) or 1)] * len(self.node_counts)
         extra[PAD], extra[FIXED], extra[CONSTANT] = 0, FIXED_NATS, CONSTANT_NATS
         for code, op in enumerate(self.vocabulary.operators, FIRST_OPERATOR):

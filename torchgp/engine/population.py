@@ -48,6 +48,7 @@ class Population(Trees):
     def of_formulas(
         cls, formulas: Sequence[Expression], variables: Sequence[str], device: torch.device
     ) -> Self:
+        """Programs from parsed formulas, with whatever operators they use."""
         vocabulary = Vocabulary.of(variables, (node for each in formulas for node in each.nodes))
         programs = cls.of(formulas, vocabulary, device)
         if (programs.heights.gather(1, programs.sizes[:, None] - 1) > 1).any():
@@ -57,6 +58,7 @@ class Population(Trees):
         return programs
 
     def backend(self, name: str = "auto") -> Backend:
+        """The back end that runs these programs on their device."""
         return backend_for(name, self.device, self.vocabulary)
 
     def __repr__(self) -> str:

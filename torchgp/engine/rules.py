@@ -42,4 +42,5 @@ class ArgumentSize:
 
 
 def whole_constants(trees: Trees) -> Tensor:
+    """Marks the trees whose constants are all whole numbers."""
     return (trees.constants.frac() == 0).all(1)

@@ -118,6 +118,7 @@ class Sorts:
         return below.masked_fill(kind == ABSENT, -1)
 
     def is_real(self, sorts: Tensor) -> Tensor:
+        """Marks the sorts that ask for a real number."""
         return sorts % len(self.types) == 0
 
     def respected(self, trees: Trees) -> Tensor:

@@ -21,6 +21,7 @@ _COUNT: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def thread_count() -> int:
+    """The threads that the running search may use, or else as many as torch has."""
     return _COUNT.get() or torch.get_num_threads()
 
 

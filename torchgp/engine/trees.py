@@ -29,6 +29,7 @@ class Trees:
     def of(
         cls, expressions: Sequence[Expression], vocabulary: Vocabulary, device: torch.device | str
     ) -> Self:
+        """`expressions` as padded rows."""
         width = max((each.size for each in expressions), default=1)
         rows = [
             [vocabulary.encode(node) for node in each.nodes] + [(PAD, 0.0)] * (width - each.size)
@@ -54,6 +55,7 @@ class Trees:
         return self.codes, self.constants
 
     def expressions(self) -> list[Expression]:
+        """Each row as an `Expression`."""
         decode, variables = self.vocabulary.decode, self.vocabulary.variables
         return [
             Expression(tuple(map(decode, codes[:size], constants)), variables)
@@ -72,6 +74,7 @@ class Trees:
         return self.with_nodes(self.codes[rows], self.constants[rows])
 
     def with_nodes(self, codes: Tensor, constants: Tensor) -> Self:
+        """Other trees in the same vocabulary."""
         return type(self)(codes, constants, self.vocabulary)
 
     def with_constants(self, constants: Tensor) -> Self:
@@ -81,6 +84,7 @@ class Trees:
         return twin
 
     def to(self, device: torch.device | str) -> Self:
+        """The same trees on `device`."""
         return self.with_nodes(self.codes.to(device), self.constants.to(device))
 
     def resized(self, width: int) -> Self:
@@ -97,14 +101,17 @@ class Trees:
 
     @property
     def device(self) -> torch.device:
+        """Where the tensors are."""
         return self.codes.device
 
     @property
     def width(self) -> int:
+        """The nodes in a row, padding included."""
         return self.codes.shape[1]
 
     @cached_property
     def positions(self) -> Tensor:  # (nodes,)
+        """0, 1, 2 and so on, along a row."""
         return torch.arange(self.width, device=self.device)
 
     @cached_property

@@ -15,13 +15,14 @@ CAPACITY_PER_NODE = 6  # more than the sizes and lengths of description that the
 
 @dataclass(frozen=True)
 class Archive:
-    """All are scored on the same rows, so the loss at a size never rises."""
+    """All are scored on the same rows, and again when those or the noise model change."""
 
     programs: Population
     loss: Tensor  # (programs,)
     penalty: Tensor  # (programs,): the factor on the loss of one that blows up near the data
 
     def add(self, other: "Archive", env: Environment) -> "Archive":
+        """The Pareto-optimal programs of both, with and without their penalties."""
         programs = Population.stack([self.programs, other.programs])
         loss, penalty = torch.cat([self.loss, other.loss]), torch.cat([self.penalty, other.penalty])
         level = env.level(loss).where(penalty.isfinite(), torch.inf)
@@ -33,4 +34,5 @@ class Archive:
 
     @property
     def leader(self) -> Population:
+        """The program with the least loss."""
         return trimmed(self.programs[self.loss.argmin()[None]])

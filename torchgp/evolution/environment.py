@@ -29,6 +29,8 @@ SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is s
 
 
 class Environment:
+    """What a search works with and never changes: problem, settings, grammar and back end."""
+
     noisy = NOISY
 
     def __init__(self, problem: Problem, settings: Settings, seed: int, rank: int = 0) -> None:
@@ -85,6 +87,7 @@ class Environment:
         return env
 
     def rng(self, *key: int) -> Random:
+        """The stream of random numbers for `key`, in this search."""
         return Random(self.device, self.seed, self.rank, *key)
 
     def check(self) -> None:
@@ -92,6 +95,7 @@ class Environment:
         self.scorer.check()
 
     def loss(self, programs: Population, data: Data) -> Tensor:
+        """(programs,): infinite for one that is not finite on some row."""
         return self.scorer.loss(programs, data)
 
     def level(self, loss: Tensor) -> Tensor:
@@ -105,6 +109,7 @@ class Environment:
     def refine(
         self, programs: Population, data: Data, iterations: int, damping: float = 1e-3
     ) -> Refined:
+        """`programs` with their constants fitted to `data`, and their losses."""
         effort = Effort(iterations, damping, 1e-4, self.settings.learning_rate, self.check)
         return self.scorer.refine(programs, data, self.optimiser, effort)
 

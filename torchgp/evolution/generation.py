@@ -34,6 +34,7 @@ STILL_GAINING = 0.98  # a loss that refinement takes below this share of itself 
 
 
 def start(env: Environment) -> State:
+    """Generation 0: random programs, and the user's guesses."""
     reference, simplest = Reference.first(env), env.scorer.simplest()
     env = env.under(_with_noise(env.scorer, simplest, np.zeros(1), reference.data))
     simplest = env.scorer.simplest()

@@ -28,6 +28,7 @@ class Islands:
 
     @classmethod
     def new(cls, env: Environment) -> "Islands":
+        """Islands with no history."""
         zeros = torch.zeros(env.islands, dtype=torch.long, device=env.device)
         return cls(zeros, zeros, zeros.double() + torch.inf, zeros, zeros + env.grammar.max_size)
 

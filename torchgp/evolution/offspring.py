@@ -15,11 +15,14 @@ from torchgp.evolution.state import State
 
 @dataclass(frozen=True)
 class Offspring:
+    """Children, with the islands that they are born on."""
+
     programs: Population
     island_of: Tensor  # (programs,): the island of each
 
     @classmethod
     def stack(cls, batches: list["Offspring"]) -> "Offspring":
+        """All of `batches`, in order."""
         programs = Population.stack([each.programs for each in batches])
         return cls(programs, torch.cat([each.island_of for each in batches]))
 
@@ -38,6 +41,7 @@ def rates(state: State, env: Environment) -> tuple[float | None, int]:
 
 
 def candidates(state: State, env: Environment) -> Candidates:
+    """The population, as selection sees it."""
     programs = state.population
     errors = partial(env.scorer.errors, programs, state.samples.few)
     return Candidates(

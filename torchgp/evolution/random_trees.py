@@ -56,6 +56,7 @@ class TreeSampler:
         return codes, constants * is_constant
 
     def constants(self, *shape: int) -> Tensor:
+        """Ephemeral random constants, drawn as the settings say."""
         settings, rng, whole = self.settings, self.rng, self.settings.integer_constants
         if (sampler := settings.constant_sampler) is not None:
             count = torch.Size(shape).numel()
@@ -112,6 +113,7 @@ class TreeSampler:
         return (odds * (known.depths[:, :FIRST_VARIABLE] <= levels)).flatten(0, 1)
 
     def individuals(self, count: int, depth: int, method: str) -> Population:
+        """Whole individuals, a tree for each part, by "full", "grow" or "ramped"."""
         roots = self.grammar.sorts.roots
         trees = self.trees(roots.repeat_interleave(count), depth, method)
         parts = [trees[place * count : (place + 1) * count] for place in range(len(roots))]

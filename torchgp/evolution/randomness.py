@@ -10,6 +10,8 @@ from torchgp.engine.kernels import kernel
 
 
 class Random:
+    """A seeded stream of random tensors that leaves the global generators alone."""
+
     def __init__(self, device: torch.device, *key: int) -> None:
         """The same `key`, such as a seed and a generation, gives the same draws."""
         digest = hashlib.blake2b(repr(key).encode(), digest_size=7).digest()
@@ -26,18 +28,23 @@ class Random:
         return Random(self.device, *self._key, self._forks)
 
     def uniform(self, *shape: int) -> Tensor:
+        """In [0, 1)."""
         return torch.rand(shape, generator=self.generator, dtype=torch.float64, device=self.device)
 
     def normal(self, *shape: int) -> Tensor:
+        """Of mean 0 and variance 1."""
         return torch.randn(shape, generator=self.generator, dtype=torch.float64, device=self.device)
 
     def happens(self, probability: float | Tensor, *shape: int) -> Tensor:
+        """True with `probability`."""
         return self.uniform(*shape) < probability
 
     def sign(self, *shape: int) -> Tensor:
+        """1 or -1."""
         return self.below(2, *shape) * 2 - 1
 
     def below(self, limit: int, *shape: int) -> Tensor:
+        """Whole numbers from 0 to `limit` - 1."""
         return torch.randint(limit, shape, generator=self.generator, device=self.device)
 
     def weighted(self, odds: Tensor, *shape: int) -> Tensor:

@@ -42,6 +42,7 @@ class Reference:
 
     @classmethod
     def first(cls, env: Environment) -> "Reference":
+        """Rows spread over the table, before any formula is known."""
         generator = env.rng(-1).generator
         rows = env.scorer.spread(env.table, REFERENCE_ROWS, generator)
         data = rows.of(env.table)
@@ -74,6 +75,7 @@ class Reference:
 
     @cached_property
     def relevance(self) -> Relevance:
+        """Ranks the columns by what they tell of a residual."""
         return Relevance(self.data.thinned(RELEVANCE_ROWS).X)
 
     def penalty(
@@ -102,6 +104,8 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Samples:
+    """The rows that the present generations work on, and what is computed from them once."""
+
     few: Data  # guides and first refines every child
     many: Data  # refines the promising further, and ranks all
     reference: Reference

@@ -73,6 +73,7 @@ class Search:
 
     @property
     def elapsed(self) -> float:
+        """The seconds that the search has run."""
         return time.monotonic() - self._began
 
     def stop(self) -> None:

@@ -32,6 +32,7 @@ class Candidates:
 
     @cached_property
     def errors(self) -> Tensor:  # (programs, cases)
+        """The error of each program on each case, found when first asked for."""
         return self.find_errors()
 
     def spans(self, islands: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,6 +87,8 @@ def supplied(
 
 
 class Selection(NamedTuple):
+    """How parents are chosen, and how survivors are ranked."""
+
     choose: Callable[[Candidates, Tensor, Random], Tensor]
     ranking: Ranking = by_loss
     by_size: bool = True  # whether a program's cost is its size, or else its description
@@ -94,6 +97,7 @@ class Selection(NamedTuple):
 
 
 def selection_of(settings: Settings) -> Selection:
+    """The scheme that the settings name, or the user's own."""
     known = {
         "pareto": Selection(
             tournament, by_dominators, by_size=False, largest_island=LARGEST_ISLAND

@@ -27,6 +27,7 @@ _PLAIN = ("generation", "evaluations", "loss", "rank", "fresh", "seen", "record"
 
 
 def snapshot(state: State, env: Environment) -> dict[str, NDArray[Any]]:
+    """The arrays from which `state` can be restored bit for bit."""
     reference, origin = state.samples.reference, state.samples.origin
     values: dict[str, Any] = {name: getattr(state, name) for name in _PLAIN}
     groups = {

@@ -55,6 +55,7 @@ class State:
 
     @property
     def best_loss(self) -> float:
+        """The least loss in the archive."""
         return self.least_loss + self.scorer.lowest
 
     @property
@@ -107,6 +108,7 @@ class State:
 
     @property
     def mean_size(self) -> float:
+        """The mean number of nodes in the population."""
         return float(self.population.sizes.double().mean())
 
     @property

@@ -46,6 +46,8 @@ def vector(
 
 @dataclass(frozen=True)
 class Validator:
+    """A user's rule, which marks the programs that are allowed."""
+
     function: Callable[..., Any]
 
     def __call__(self, programs: Trees) -> Tensor:

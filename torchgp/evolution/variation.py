@@ -33,6 +33,7 @@ class Variation(TreeSampler):
         return node, self.sorts(trees).gather(1, node[:, None])[:, 0]
 
     def sorts(self, trees: Population) -> Tensor:
+        """The sort of each node."""
         return self.grammar.sorts.of(trees)
 
     def scaled(self, trees: Population, size: Tensor, sort: Tensor, where: Tensor) -> Population:
@@ -50,6 +51,7 @@ class Variation(TreeSampler):
     def replace(
         self, trees: Population, node: Tensor, sort: Tensor, old: Population, new: Population
     ) -> Population:
+        """`trees` with `new` at `node`, some of them scaled to the size of the `old` values."""
         rescaled = self.rng.happens(RESCALED_SHARE, len(trees))
         return splice(trees, node, self.scaled(new, self.magnitude(old), sort, rescaled))
 

@@ -55,6 +55,7 @@ class Library:
 
     @classmethod
     def stack(cls, parts: list["Library"]) -> "Library":
+        """The entries of all `parts`, in order."""
         tensors = (torch.cat([getattr(p, f.name) for p in parts]) for f in fields(cls)[1:])
         return cls(Population.stack([part.trees for part in parts]), *tensors)
 

@@ -52,6 +52,8 @@ def real_places(trees: Population, grammar: Grammar) -> Tensor | bool:
 
 @dataclass(frozen=True)
 class Proposer:
+    """One generation's library, and the means to make children of it."""
+
     grammar: Grammar
     backend: Backend
     data: Data

@@ -29,6 +29,8 @@ FOLLOWERS = 8
 
 
 class View(NamedTuple):
+    """An invertible function of `b`, through which the data may ask for something simple."""
+
     form: str
     invert: Callable[[Tensor], Tensor]  # from view(b) to b
     slope: Callable[[Tensor, Tensor], Tensor]  # of view(b) by b, from view(b) and b
@@ -44,6 +46,8 @@ LOGARITHM = View("b", lambda u: u.abs().log(), lambda u, b: u)
 
 
 class Move(NamedTuple):
+    """How `view(b)` meets a node: it replaces it, is added to it or multiplies it."""
+
     join: int
     view: View
     #: Whether it is a small step, about the present values, that the other constants follow.
@@ -52,6 +56,7 @@ class Move(NamedTuple):
 
     @property
     def form(self) -> str:
+        """The new subtree as text, in which `a` is the old one."""
         return _JOINS[self.join].format(self.view.form)
 
 
@@ -109,6 +114,7 @@ def pose(
     grammar: Grammar,
     backend: Backend,
 ) -> Sites:
+    """The regression for `b` at one node of each parent."""
     old = subtree(parents, node)
     value = backend.values(link(old), data).double()
     # The derivative at a node is the Jacobian's column for a zero that is added there.
