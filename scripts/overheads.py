@@ -1,4 +1,4 @@
-"""Where a default generation's time goes, and how long the command line takes to start."""
+"""A default generation's time, torch calls and gain from a second thread; and start-up times."""
 
 import os
 import subprocess
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from torchgp import Expression, Regression, Search, Settings
 from torchgp.evolution import generation
@@ -39,6 +40,42 @@ def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def searches(generations: int, threads: int = 1) -> dict[str, Search]:
+    rng = np.random.default_rng(0)
+    X = rng.uniform(1, 3, (10_000, 5))
+    targets = {"Clean": SMOOTH(X), "Noisy": UNFINDABLE(X) + 0.3 * rng.normal(size=len(X))}
+    settings = Settings(generations=generations, seed=0, n_jobs=threads, device="cpu")
+    return {name: Search(Regression(X, y), settings) for name, y in targets.items()}
+
+
+class Calls(TorchDispatchMode):
+    """Counts the torch calls that are not views."""
+
+    count = 0
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += not op.is_view
+        return op(*args, **(kwargs or {}))
+
+
+def torch_calls() -> None:
+    for name, search in searches(20).items():
+        with Calls() as calls:
+            count = sum(1 for _ in search)
+        print(f"{name}: {calls.count / count:.0f} torch calls in a generation")
+
+
+def second_thread() -> None:
+    def seconds(threads: int) -> float:
+        search = searches(40, threads)["Noisy"]
+        began = time.perf_counter()
+        sum(1 for _ in search)
+        return time.perf_counter() - began
+
+    one, two = map(min, zip(*[(seconds(1), seconds(2)) for _ in range(2)], strict=True))
+    print(f"40 noisy generations: {one:.2f} s, and {one / two:.2f} times as fast on two threads")
+
+
 def generation_shares() -> None:
     for stage, places in STAGES.items():
         for owner, name in places:
@@ -47,12 +84,7 @@ def generation_shares() -> None:
         "| Data | A generation | Scoring and refining programs | Scoring the library | The rest |"
     )
     print("|---|---|---|---|---|")
-    rng = np.random.default_rng(0)
-    X = rng.uniform(1, 3, (10_000, 5))
-    for name, y in (("Clean", SMOOTH(X)), ("Noisy", UNFINDABLE(X) + 0.3 * rng.normal(size=len(X)))):
-        search = Search(
-            Regression(X, y), Settings(generations=GENERATIONS, seed=0, n_jobs=1, device="cpu")
-        )
+    for name, search in searches(GENERATIONS).items():
         spent.clear()
         began = search.elapsed
         count, total = sum(1 for _ in search), search.elapsed - began
@@ -82,5 +114,7 @@ def start_up() -> None:
 
 
 if __name__ == "__main__":
+    torch_calls()
+    second_thread()
     generation_shares()
     start_up()

@@ -1,4 +1,4 @@
-"""Format version 2: round trips, damage and limits."""
+"""Model files: round trips, damage and limits."""
 
 import json
 import math
@@ -49,6 +49,15 @@ def test_every_kind_round_trips_and_its_fixture_opens(kind, tmp_path):
 def test_labels_keep_their_type(classes, tmp_path):
     model = saved_and_loaded(classifier_of("a", classes=classes), tmp_path)
     assert repr(tuple(model.predict([[-1, 0], [1, 0]]).tolist())) == repr(classes)
+
+
+def test_a_version_3_file_opens_with_its_noise_and_the_row_that_was_set_aside(tmp_path):
+    model = load(HERE / "model_version_3.json")
+    (noise,) = model.result.noise
+    assert noise.power == 1 and noise.scale == pytest.approx(0.0305, abs=1e-4)
+    assert model.result.outliers == (17,)
+    assert model.predict([[16.0]]) == pytest.approx(8 * 2.505303040779421)
+    assert saved_and_loaded(model, tmp_path) == model
 
 
 def test_labels_that_json_lacks_are_saved_as_text(tmp_path):
