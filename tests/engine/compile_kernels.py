@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import torch
@@ -16,10 +17,12 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import get_ptxas
 
 from torchgp import Population
+from torchgp.engine.backend import Descent
 from torchgp.engine.codes import CONSTANT
-from torchgp.engine.gpu import kernels
-from torchgp.engine.gpu.backend import TritonBackend
+from torchgp.engine.data import HOST, Data
+from torchgp.engine.gpu.backend import _OPTIONS, TritonBackend
 from torchgp.engine.linking import link
+from torchgp.language.losses import LOSSES
 
 
 class AbsentCard:
@@ -31,28 +34,35 @@ class AbsentCard:
         self.get_current_stream = lambda device: 0
 
 
+class Compiling(TritonBackend):
+    """Compiles where it would launch, and keeps the different kernels that came of each."""
+
+    def __init__(self):
+        super().__init__(HOST)
+        self.found = defaultdict(set)
+
+    def launch(self, kernel, grid, *arguments, **constants):
+        name = kernel.__name__ + ("_sums" if constants.get("SUMS") else "")
+        self.found[name].add(kernel.warmup(*arguments, grid=grid, **constants, **_OPTIONS))
+
+
 def compiled(dtype, capability):
-    """The different kernels that each of the back end's calls needs, for many shapes."""
+    """The different kernels that the back end's calls need, for many shapes and losses."""
     triton.runtime.driver.set_active(AbsentCard(capability))
-    launched, found = [], {"sums": set(), "values": set(), "jacobian": set()}
-    for kernel in (kernels.on_stack, kernels.on_tape):
-        kernel.run = lambda *arguments, run=kernel.run, **options: launched.append(
-            run(*arguments, **options | {"warmup": True})
-        )
-    backend = TritonBackend()
-    for formulas, columns, rows in (
-        (["2"], 1, 1),
-        (["x0*2 + 1"] * 16, 16, 64),
-        (["-(" + " + ".join(["1.5"] * 16) + ")", "x1"] * 3, 2, 1001),
+    backend = Compiling()
+    for formulas, columns, rows, loss in (
+        (["2"], 1, 1, "squared"),
+        (["x0*2 + 1"] * 16, 16, 64, "absolute"),
+        (["-(" + " + ".join(["1.5"] * 15) + ")", "x1"] * 3, 2, 5001, "poisson"),
     ):
         programs = Population.parse(formulas, [f"x{i}" for i in range(columns)])
-        data = programs.data(torch.ones(rows, columns, dtype=dtype), torch.ones(rows))
-        backend.loss(link(programs), data)
-        backend.values(link(programs), data)
-        backend.jacobian(link(programs, programs.codes == CONSTANT), data)
-        for each, kernel in zip(found.values(), launched[-3:], strict=True):
-            each.add(kernel)
-    return found
+        data = Data(torch.ones(rows, columns, dtype=dtype), torch.ones(rows), loss=LOSSES[loss])
+        tuned = link(programs, programs.codes == CONSTANT)
+        for call in (backend.loss, backend.values, backend.jacobian, backend.gram):
+            call(tuned, data)
+        for views in ([(tuned, data)], [(tuned, data)] * 2):
+            backend.levenberg_marquardt(views, Descent(1, 1e-3, 1e-6, 1e-6), lambda: None)
+    return backend.found
 
 
 def resources(ptx, capability):

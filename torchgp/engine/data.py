@@ -13,6 +13,7 @@ from torch import Tensor
 from torchgp.errors import DataError
 from torchgp.language.losses import SQUARED, Loss
 
+HOST = torch.device("cpu")
 #: Blocks are padded to a whole number of the widest vectors.
 ROW_MULTIPLE = 16
 _BLOCK_ROWS = {"cpu": 1 << 14}  # stays in cache while every program passes over it
@@ -20,10 +21,14 @@ _DEVICE_BLOCK_ROWS = 1 << 22
 _BLOCK_CELLS = 1 << 25
 _PIECE_ROWS = 1 << 20
 _KEPT_CELLS = 1 << 23  # a larger table is converted block by block, and never copied whole
+_KEPT_SHARE = 0.4  # of a card's free memory, which a larger table may take all the same
+_SMALL_CELLS = 1 << 20  # a block this small is laid out where its table lies, and sent in one copy
 
 
 @dataclass(frozen=True)
 class Block:
+    """Some rows of a table, on the device that computes."""
+
     columns: Tensor  # (variables + 2, padded rows): the inputs, the target, the root of the weight
     rows: slice  # of the table
     loss: Loss
@@ -36,6 +41,7 @@ class Block:
 class Data:
     """Inputs (rows, variables), with a target and weights (rows,), as `dtype` on `device`.
 
+    The tensors stay where they lie. A back end reads them in `blocks`, on a device of its own.
     A target of several columns is for its problem to take apart, before a back end sees it.
     """
 
@@ -112,32 +118,52 @@ class Data:
             return len(self)
         return self.weights.sum(dtype=torch.float64).to(self.device)
 
-    def blocks(self) -> Iterator[Block]:
-        return iter(self._kept) if self.X.numel() <= _KEPT_CELLS else self._convert()
+    def blocks(self, device: torch.device | None = None) -> Iterator[Block]:
+        """The rows in order on `device`, where they are kept for the next call if there is room."""
+        device = device or self.device
+        if device not in self._kept and self._has_room(device):
+            self._kept[device] = list(self._convert(device))
+        return iter(self._kept[device]) if device in self._kept else self._convert(device)
+
+    def block_rows(self, device: torch.device) -> int:
+        """The most rows of one block on `device`."""
+        most = _BLOCK_ROWS.get(device.type, _DEVICE_BLOCK_ROWS)
+        return min(most, _BLOCK_CELLS // (self.X.shape[1] + 2))
 
     @cached_property
-    def _kept(self) -> list[Block]:
-        return list(self._convert())
+    def _kept(self) -> dict[torch.device, list[Block]]:
+        return {}
 
-    def _convert(self) -> Iterator[Block]:
-        most = _BLOCK_ROWS.get(self.device.type, _DEVICE_BLOCK_ROWS)
-        most = min(most, _BLOCK_CELLS // (self.X.shape[1] + 2))
-        pieces = -(len(self) // -most)
+    def _has_room(self, device: torch.device) -> bool:
+        if self.X.numel() <= _KEPT_CELLS or device.type != "cuda":
+            return self.X.numel() <= _KEPT_CELLS
+        needed = len(self) * (self.X.shape[1] + 2) * self.dtype.itemsize
+        return needed <= _KEPT_SHARE * torch.cuda.mem_get_info(device)[0]
+
+    def _convert(self, device: torch.device) -> Iterator[Block]:
+        pieces = -(len(self) // -self.block_rows(device))
         for piece in range(pieces):
-            yield self._block(slice(len(self) * piece // pieces, len(self) * (piece + 1) // pieces))
+            rows = slice(len(self) * piece // pieces, len(self) * (piece + 1) // pieces)
+            yield self._block(rows, device)
 
-    def _block(self, rows: slice) -> Block:
+    def _block(self, rows: slice, device: torch.device) -> Block:
         count = rows.stop - rows.start
         shape = (self.X.shape[1] + 2, count + -count % ROW_MULTIPLE)
-        columns = torch.empty(shape, dtype=self.dtype, device=self.device)
-        columns[:-2, :count] = self.X[rows].to(self.device).T
+        place = self.X.device if shape[0] * shape[1] <= _SMALL_CELLS else device
+        columns = torch.empty(shape, dtype=self.dtype, device=place)
+        columns[:-2, :count] = self.X[rows].to(place).T
         y, weights = (self.y, self.weights) if self.y is None or self.y.ndim == 1 else (None, None)
         columns[-2, :count] = 0 if y is None else y[rows]
         columns[-1, :count] = 1 if weights is None else weights[rows].sqrt()
         # Padding repeats a real row with no weight, so it can make no valid program invalid.
         columns[:-1, count:] = columns[:-1, :1]
         columns[-1, count:] = 0
-        return Block(columns, rows, self.loss)
+        return Block(moved(columns, device), rows, self.loss)
+
+
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """`tensor` on `device`. The host waits only for a copy that it is to read itself."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def as_floats(values: Any, name: str) -> Tensor:

@@ -6,9 +6,9 @@ from functools import cache
 
 import torch
 
-from torchgp.engine.backend import Backend
+from torchgp.engine.backend import Backend, Descent
 from torchgp.engine.codes import CONSTANT, Vocabulary
-from torchgp.engine.data import Data
+from torchgp.engine.data import HOST, Data
 from torchgp.engine.linking import link
 from torchgp.engine.primitives import PRIMITIVES
 from torchgp.engine.torch_backend import TorchBackend
@@ -18,17 +18,20 @@ from torchgp.language.expression import Expression
 from torchgp.language.nodes import Node, Variable
 
 BACKENDS = ("auto", "torch", "numba", "triton")
+#: Below this many inputs in all, a search should end sooner on the CPU. It is an estimate.
+GPU_CELLS = 100_000
 
 
 def device_for_search(name: str, rows: int, columns: int) -> torch.device:
-    """Where a search of a table of that shape computes."""
-    return resolve_device(name)
+    """Where a search of a table of that shape computes: `auto` leaves a small one on the CPU."""
+    return resolve_device("cpu" if name == "auto" and rows * columns < GPU_CELLS else name)
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
     """The device called `name`. Under torchrun, `auto` and `cuda` are the local rank's card."""
     if name == "auto":
-        name = "cuda" if _cuda_works() else "cpu"
+        works = torch.cuda.is_available() and _works(resolve_device("cuda"))
+        name = "cuda" if works else "cpu"
     try:
         device = torch.device(name)
     except RuntimeError:
@@ -40,17 +43,18 @@ def resolve_device(name: str | torch.device) -> torch.device:
     cards = torch.cuda.device_count()
     if (device.index or 0) >= cards:
         raise DeviceError(f'the device "{name}" is not there: torch finds {cards} CUDA devices')
-    if device.index is not None:
-        return device
-    return torch.device(
-        "cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())) % cards
-    )
+    rank = os.environ.get("LOCAL_RANK")
+    if device.index is None:
+        device = torch.device("cuda", int(rank) % cards if rank else torch.cuda.current_device())
+    if rank:  # or each rank would also open the first card
+        torch.cuda.set_device(device)
+    return device
 
 
 @cache
-def _cuda_works() -> bool:
+def _works(card: torch.device) -> bool:
     try:
-        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").sum())
+        return bool(torch.ones(1, device=card).sum())
     except RuntimeError as error:  # such as a card that this build of torch has no kernels for
         logging.getLogger("torchgp").warning("Using the CPU, because CUDA fails: %s", error)
         return False
@@ -72,7 +76,7 @@ def resolve_backend(name: str, device: torch.device) -> Backend:
     if name not in BACKENDS:
         raise DeviceError(unknown("back end", name, BACKENDS))
     if name == "torch":
-        return TorchBackend()
+        return TorchBackend(device)
     if name == "triton":
         return _triton(device)
     if name == "auto" and device.type == "cuda":
@@ -80,7 +84,7 @@ def resolve_backend(name: str, device: torch.device) -> Backend:
             return resolve_backend("triton", device)
         except DeviceError as error:
             logging.getLogger("torchgp").warning("Using the torch back end, because %s", error)
-            return TorchBackend()
+            return TorchBackend(device)
     if device.type != "cpu":
         raise DeviceError(f'the back end "numba" runs on the CPU, not on {device}')
     from torchgp.engine.cpu.backend import NumbaBackend  # Numba is slow to import
@@ -95,8 +99,8 @@ def _triton(device: torch.device) -> Backend:
     try:
         from torchgp.engine.gpu.backend import TritonBackend
 
-        backend = TritonBackend()
-        agrees = all(_agrees(backend, device, dtype) for dtype in (torch.float32, torch.float64))
+        backend = TritonBackend(device)
+        agrees = all(_agrees(backend, dtype) for dtype in (torch.float32, torch.float64))
     except Exception as error:  # Triton has no common base for its errors, and may be missing
         raise DeviceError(f"Triton cannot run here: {type(error).__name__}: {error}") from error
     if not agrees:
@@ -104,8 +108,8 @@ def _triton(device: torch.device) -> Backend:
     return backend
 
 
-def _agrees(backend: Backend, device: torch.device, dtype: torch.dtype) -> bool:
-    """Compares each of the three calls, on every operator and on a tree that fills the stack."""
+def _agrees(backend: Backend, dtype: torch.dtype) -> bool:
+    """Compares each call with torch's on the host, on every operator and on a full stack."""
     arguments: tuple[tuple[Node, ...], ...] = (
         (0.5, Variable(0), PRIMITIVES["mul"]),
         (Variable(1), 0.25, PRIMITIVES["add"]),
@@ -117,12 +121,22 @@ def _agrees(backend: Backend, device: torch.device, dtype: torch.dtype) -> bool:
     formulas = [Expression.parse(text, variables) for text in (deep, "2", "y")]
     for op in PRIMITIVES.values():
         formulas.append(Expression((*sum(arguments[: op.arity], ()), op), variables))
-    trees = Trees.of(formulas, Vocabulary(variables), device)
-    X = torch.linspace(0.2, 1.4, 100, dtype=dtype, device=device).view(2, 50).T
+    trees = Trees.of(formulas, Vocabulary(variables), HOST)
+    X = torch.linspace(0.2, 1.4, 100, dtype=dtype).view(2, 50).T
     programs, data, plain = link(trees, trees.codes == CONSTANT), Data(X, X[:, 0]), TorchBackend()
-    return all(
+    return _descends(backend, X) and all(
         torch.allclose(
             getattr(backend, call)(programs, data), getattr(plain, call)(programs, data), 1e-3, 1e-4
         )
-        for call in ("values", "loss", "jacobian")
+        for call in ("values", "loss", "jacobian", "gram")
     )
+
+
+def _descends(backend: Backend, X: torch.Tensor) -> bool:
+    """Whether Levenberg-Marquardt finds known constants, both in one launch and by slices."""
+    variables = ("x", "y")
+    trees = Trees.of([Expression.parse("1.5*exp(0.7*x)", variables)], Vocabulary(variables), HOST)
+    view = link(trees, trees.codes == CONSTANT), Data(X, 2 * (0.5 * X[:, 0]).exp())
+    descent, wanted = Descent(6, 1e-3, 1e-6, 1e-6), torch.tensor([2.0, 0.5], dtype=torch.float64)
+    results = [backend.levenberg_marquardt([view] * n, descent, lambda: None) for n in (1, 2)]
+    return all(found and torch.allclose(found[0], wanted, 1e-3) for found in results)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.data import ROW_MULTIPLE, Block
+from torchgp.engine.data import HOST, ROW_MULTIPLE, Block
 from torchgp.engine.linking import Linked
 
 _CELLS = {"cpu": 1 << 23, "cuda": 1 << 29}  # the memory budget, in numbers
@@ -15,7 +15,10 @@ _LEAST_ROWS = 1024  # programs are split before rows are cut finer
 
 
 class PiecewiseBackend(Backend):
-    def __init__(self) -> None:
+    """It halves a piece of work that is over its budget, or that the device has no room for."""
+
+    def __init__(self, device: torch.device = HOST) -> None:
+        self.device = device
         self.halvings = 0  # of the budget, one for each time that the device ran out
 
     @abstractmethod

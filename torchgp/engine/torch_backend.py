@@ -1,11 +1,13 @@
 """The `torch` back end: nodes grouped by depth and operator, one torch call for each group."""
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from torchgp.engine.codes import FIRST_OPERATOR, FIRST_VARIABLE
+from torchgp.engine.data import moved
 from torchgp.engine.linking import Linked
 from torchgp.engine.piecewise import PiecewiseBackend
 from torchgp.language.operators import Operator
@@ -18,44 +20,54 @@ class _Group(NamedTuple):
 
 
 class TorchBackend(PiecewiseBackend):
+    """Plain torch calls, which run any operator on any device."""
+
     name = "torch"
 
     def cells_per_row(self, programs: Linked) -> int:
         return 2 * programs.trees.width
 
     def run(self, programs: Linked, columns: Tensor) -> Tensor:
-        return _Plan(programs).run(columns)
+        return _Plan(programs, self.device).run(columns)
 
 
 class _Plan:
     """The order in which to compute some programs' nodes, which lie end to end on a tape."""
 
-    def __init__(self, programs: Linked) -> None:
-        trees = programs.trees
+    def __init__(self, programs: Linked, device: torch.device) -> None:
+        trees, slots = programs.trees, programs.slots.cpu()
+        trees = trees.to("cpu") if trees.device.type != "cpu" else trees
         used = trees.positions < trees.sizes[:, None]
-        self.codes, self.constants = trees.codes[used], programs.constants[used]
-        self.roots = trees.sizes.cumsum(0) - 1
-        self.is_variable = self.codes >= FIRST_VARIABLE
+        codes, self.constants = trees.codes[used], moved(programs.constants.cpu()[used], device)
         self.width = 1 + programs.parameters.shape[1]
-        own = torch.arange(len(trees), device=trees.device)[:, None]
-        self.tuned = programs.slots[used].nonzero()[:, 0]
-        self.columns = (own * self.width + programs.slots)[used][self.tuned]
+        tuned = slots[used].nonzero()[:, 0]
+        columns = (torch.arange(len(trees))[:, None] * self.width + slots)[used][tuned]
+        indices = [codes, trees.sizes.cumsum(0) - 1, tuned, columns]
 
         inner = trees.arities[used].nonzero()[:, 0]
         lengths = (trees.positions + 1 - trees.starts)[used]
-        keys, order = (trees.depths[used] * FIRST_VARIABLE + self.codes)[inner].sort()
+        keys, order = (trees.depths[used] * FIRST_VARIABLE + codes)[inner].sort()
         keys, counts = keys.unique_consecutive(return_counts=True)
-        self.groups: list[_Group] = []  # from the root down
+        ops = []  # from the root down
         for key, nodes in zip(keys.tolist(), inner[order].split(counts.tolist()), strict=False):
             op = trees.vocabulary.operators[key % FIRST_VARIABLE - FIRST_OPERATOR]
             arguments = [nodes - 1]
             while len(arguments) < op.arity:
                 arguments.insert(0, arguments[0] - lengths[arguments[0]])
-            self.groups.append(_Group(op, nodes, arguments))
+            ops.append(op)
+            indices += [nodes, *arguments]
+
+        if device.type != "cpu":  # in one copy
+            indices = list(moved(torch.cat(indices), device).split([len(each) for each in indices]))
+        sent = iter(indices)
+        self.codes, self.roots, self.tuned, self.columns = islice(sent, 4)
+        self.groups = [_Group(op, next(sent), list(islice(sent, op.arity))) for op in ops]
 
     def run(self, columns: Tensor) -> Tensor:
         tape = columns[(self.codes - FIRST_VARIABLE).clamp(min=0)]
-        tape = tape.where(self.is_variable[:, None], self.constants.to(tape.dtype)[:, None])
+        tape = tape.where(
+            self.codes[:, None] >= FIRST_VARIABLE, self.constants.to(tape.dtype)[:, None]
+        )
         for op, nodes, arguments in reversed(self.groups):
             tape[nodes] = op.function(*(tape[each] for each in arguments)).to(tape.dtype)
         result = tape.new_zeros(len(self.roots), self.width, tape.shape[1])

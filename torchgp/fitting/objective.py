@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchgp.engine.backend import Backend
-from torchgp.engine.data import Data
+from torchgp.engine.backend import Backend, Descent
+from torchgp.engine.data import Data, moved
 from torchgp.engine.linking import Linked
 
 
@@ -63,16 +63,27 @@ class RowObjective(Objective):
         self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
     ) -> Tensor:
         size = 1 + parameters.shape[1]
-        gram = parameters.new_zeros(len(parameters), size, size if curvature else 1)
+        shape = (len(parameters), size, size if curvature else 1)
+        gram = parameters.new_zeros(shape, device=self.backend.device)
         for programs, data in self.views:
             self.backend.gram(programs.at(parameters), data, ceiling, gram)
-        return gram
+        return moved(gram, parameters.device)
 
     def loss(self, parameters: Tensor) -> Tensor:
-        sums = parameters.new_zeros(len(parameters), 1, 1)
+        sums = parameters.new_zeros(len(parameters), 1, 1, device=self.backend.device)
         for programs, data in self.views:
             self.backend.gram(programs.at(parameters).frozen(), data, into=sums)
-        return sums[:, 0, 0] / self.total_weight
+        return moved(sums, parameters.device)[:, 0, 0] / self.total_weight
+
+    def fused_levenberg_marquardt(self, effort: "Effort") -> "Optimum | None":
+        if type(self) is not RowObjective:  # a subclass's equations are not the plain rows'
+            return None
+        views = [(programs.at(self.start), data) for programs, data in self.views]
+        descent = Descent(effort.iterations, effort.damping, 4 * self.precision, effort.tolerance)
+        if (found := self.backend.levenberg_marquardt(views, descent, effort.check)) is None:
+            return None
+        parameters, sums, first_sums = found
+        return Optimum(parameters, sums / self.total_weight, first_sums / self.total_weight)
 
 
 @dataclass(frozen=True)

@@ -1,67 +1,84 @@
-"""The GPU kernels. Every thread of a block runs the same instruction, on rows of its own.
+"""The kernels that run programs. Every thread of a block runs one instruction, on its own rows.
 
 Loops are `while`, since Triton's interpreter fails on a `range` that is not known in advance.
+A barrier follows each store that other threads of the block may read.
 """
 
 import triton
 import triton.language as tl
 
 from torchgp.engine.generated import import_source
-from torchgp.engine.gpu import lowering
-from torchgp.engine.gpu.source import operators_source
+from torchgp.engine.gpu import instructions as layout
+from torchgp.engine.gpu.source import generated_source
 
-_operators = import_source(operators_source().encode())
-value, adjoints = _operators.value, _operators.adjoints
+_generated = import_source(generated_source().encode())
+value, adjoints = _generated.value, _generated.adjoints
+loss_value, loss_square = _generated.loss_value, _generated.loss_square
 
-WORDS, COPY = tl.constexpr(lowering.WORDS), tl.constexpr(lowering.COPY)
-CODE, NODE, KIND_A, INDEX_A, KIND_B, INDEX_B, SLOT_A, SLOT_B = map(
-    tl.constexpr, range(lowering.WORDS)
+HEADER, WORDS, KINDS, COPY = map(
+    tl.constexpr, (layout.HEADER, layout.WORDS, layout.KINDS, layout.COPY)
 )
-COLUMN, LITERAL, LATER, EARLIER, ABSENT = map(tl.constexpr, range(lowering.ABSENT + 1))
+FIRST, COUNT, USED = map(tl.constexpr, range(layout.HEADER))
+CODE, A, B, TUNED = map(tl.constexpr, range(layout.WORDS))
+COLUMN, LITERAL, PARAMETER, LATER, EARLIER, ABSENT = map(tl.constexpr, range(layout.ABSENT + 1))
+
+
+@triton.jit
+def program_at(
+    headers: tl.tensor, instructions: tl.tensor, program: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """A program's first instruction, and how many it has."""
+    header = headers + program * HEADER
+    return instructions + tl.load(header + FIRST).to(tl.int64) * WORDS, tl.load(header + COUNT)
 
 
 @triton.jit
 def _leaf(
-    kind: tl.tensor,
-    index: tl.tensor,
-    otherwise: tl.tensor,
-    constants: tl.tensor,
-    cells: tl.tensor,
-    stride: tl.tensor,
-    live: tl.tensor,
+    operand: tl.tensor, otherwise: tl.tensor, literals: tl.tensor, tile: tl.tensor
 ) -> tl.tensor:
-    """A column's values at `cells`, or a constant in every row, or else `otherwise`."""
-    result = otherwise
+    """A column's values on the `tile`, or a literal in every row, or else `otherwise`."""
+    cells, stride, live = tile
+    kind, index, result = operand % KINDS, operand // KINDS, otherwise
     if kind == COLUMN:
         result = tl.load(cells + index.to(tl.int64) * stride, live, 1.0)
     elif kind == LITERAL:
-        result = tl.broadcast_to(tl.load(constants + index), otherwise.shape)
+        result = tl.broadcast_to(tl.load(literals + index).to(otherwise.dtype), otherwise.shape)
     return result
 
 
-@triton.jit(do_not_specialize=["width", "target"])
+@triton.jit
+def target_of(tile: tl.tensor, target: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """The column numbered `target`, and the roots of the weights, which follow it."""
+    cells, stride, live = tile
+    column = cells + target.to(tl.int64) * stride
+    return tl.load(column, live, 1.0), tl.load(column + stride, live, 0.0)
+
+
+@triton.jit(do_not_specialize=["target", "loss"])
 def on_stack(
-    instructions: tl.tensor,  # (programs, width, WORDS)
-    counts: tl.tensor,  # (programs,)
-    constants: tl.tensor,  # (programs, width)
+    headers: tl.tensor,
+    instructions: tl.tensor,
+    literals: tl.tensor,
     columns: tl.tensor,  # (variables + 2, rows), each `stride` long
-    out: tl.tensor,  # (programs, slices) sums of squares if SUMS, else (programs, rows) values
-    width: tl.tensor,
-    target: tl.tensor,  # the number of the target's column; the weights follow it
     rows: tl.tensor,
     stride: tl.tensor,
+    target: tl.tensor,  # the number of the target's column
+    loss: tl.tensor,  # its code
+    loss_parameter: tl.tensor,  # (1,)
+    out: tl.tensor,  # (programs, slices) sums of the loss if SUMS, else (programs, rows) values
     SUMS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """One program on every tile of a slice of rows, with its partial results in registers."""
+    """One program without parameters on a slice of rows, with its partial results in registers."""
     program = tl.program_id(0).to(tl.int64)
     dtype: tl.constexpr = columns.dtype.element_ty
-    count, constants = tl.load(counts + program), constants + program * width
+    code, count = program_at(headers, instructions, program)
     total = tl.zeros([BLOCK], dtype)
-    tile = tl.program_id(1)
-    while tile * BLOCK < rows:
-        row = tile * BLOCK + tl.arange(0, BLOCK)
-        live, cells = row < rows, columns + row
+    start = tl.program_id(1) * BLOCK
+    while start < rows:
+        row = start + tl.arange(0, BLOCK)
+        live = row < rows
+        tile = columns + row, stride, live
         # Each needs zeros of its own: Triton drops a slot that starts as an alias from the loop.
         top = tl.zeros([BLOCK], dtype)
         s0 = tl.zeros([BLOCK], dtype)
@@ -71,122 +88,128 @@ def on_stack(
         s4 = tl.zeros([BLOCK], dtype)
         step = 0
         while step < count:
-            words = instructions + (program * width + step) * WORDS
-            code, kind_a, kind_b = (
-                tl.load(words + CODE),
-                tl.load(words + KIND_A),
-                tl.load(words + KIND_B),
-            )
-            a = _leaf(kind_a, tl.load(words + INDEX_A), top, constants, cells, stride, live)
-            b = _leaf(kind_b, tl.load(words + INDEX_B), top, constants, cells, stride, live)
+            words = code + step * WORDS
+            operator, first, second = tl.load(words + CODE), tl.load(words + A), tl.load(words + B)
+            a, b = _leaf(first, top, literals, tile), _leaf(second, top, literals, tile)
+            kind_a, kind_b = first % KINDS, second % KINDS
             if (kind_a == EARLIER) | (kind_b == EARLIER):
                 a, b = tl.where(kind_a == EARLIER, s0, a), tl.where(kind_b == EARLIER, s0, b)
                 s0, s1, s2, s3 = s1, s2, s3, s4
             elif (kind_a != LATER) & (kind_b != LATER):
                 s0, s1, s2, s3, s4 = top, s0, s1, s2, s3
-            top = a if code == COPY else value(code, a, b)
+            top = a if operator == COPY else value(operator, a, b)
             step += 1
         if SUMS:
-            cells += target.to(tl.int64) * stride
-            residual = (tl.load(cells, live, 0.0) - top) * tl.load(cells + stride, live, 0.0)
-            total += tl.where(live, residual * residual, 0.0)
+            y, root = target_of(tile, target)
+            k = tl.broadcast_to(tl.load(loss_parameter).to(dtype), [BLOCK])
+            total += tl.where(live, loss_value(loss, top, y, k) * root * root, 0.0)
         else:
             tl.store(out + program * rows + row, top, live)
-        tile += tl.num_programs(1)
+        start += tl.num_programs(1) * BLOCK
     if SUMS:
-        tl.store(
-            out + program * tl.num_programs(1) + tl.program_id(1), tl.sum(total.to(tl.float64))
-        )
+        place = program * tl.num_programs(1) + tl.program_id(1)
+        tl.store(out + place, tl.sum(total.to(tl.float64)))
 
 
 @triton.jit
-def _operand(
-    words: tl.tensor,
-    tape: tl.tensor,
-    constants: tl.tensor,
-    cells: tl.tensor,
-    stride: tl.tensor,
-    live: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> tl.tensor:
-    """The operand whose kind is at `words`, and whose index follows."""
-    kind, index = tl.load(words), tl.load(words + 1)
-    result = _leaf(
-        kind, index, tl.zeros([BLOCK], cells.dtype.element_ty), constants, cells, stride, live
-    )
-    if (kind == LATER) | (kind == EARLIER):
-        result = tl.load(tape + index * BLOCK)
+def _operand(operand: tl.tensor, program: tl.tensor, tile: tl.tensor, tape: tl.tensor) -> tl.tensor:
+    _, _, literals, parameters = program
+    kind, index = operand % KINDS, operand // KINDS
+    result = tl.zeros(tape.shape, tape.dtype.element_ty)
+    if kind < PARAMETER:
+        result = _leaf(operand, result, literals, tile)
+    elif kind == PARAMETER:
+        result = tl.broadcast_to(tl.load(parameters + index).to(result.dtype), tape.shape)
+    elif kind != ABSENT:
+        result = tl.load(tape + index * (2 * tape.shape[0]))
     return result
 
 
 @triton.jit
-def _pass_down(
-    words: tl.tensor,
-    slot: tl.tensor,
-    adjoint: tl.tensor,
-    tape: tl.tensor,
-    out: tl.tensor,
-    rows: tl.tensor,
-    live: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> None:
+def forward(program: tl.tensor, tile: tl.tensor, tape: tl.tensor) -> tl.tensor:
+    """The program's values on the tile. Those of each instruction stay on the tape.
+
+    `program` is its first instruction, their count, the literals, and its parameters from 1 up.
+    `tape` points to the first row of (instructions, 2, BLOCK): values and adjoints.
+    """
+    code, count, _, _ = program
+    result = tl.zeros(tape.shape, tape.dtype.element_ty)
+    step = 0
+    while step < count:
+        words = code + step * WORDS
+        operator = tl.load(words + CODE)
+        a = _operand(tl.load(words + A), program, tile, tape)
+        b = _operand(tl.load(words + B), program, tile, tape)
+        result = a if operator == COPY else value(operator, a, b)
+        tl.store(tape + step * (2 * tape.shape[0]), result)
+        tl.debug_barrier()
+        step += 1
+    return result
+
+
+@triton.jit
+def _pass_down(operand: tl.tensor, adjoint: tl.tensor, tape: tl.tensor, out: tl.tensor) -> None:
     """Hands `adjoint` to an operand: to its place on the tape, or to its parameter's column."""
-    kind = tl.load(words)
-    if (kind == LATER) | (kind == EARLIER):
-        tl.store(tape + tl.load(words + 1) * BLOCK, adjoint)
-    elif slot > 0:
-        column = out + slot.to(tl.int64) * rows
+    cells, stride, live = out
+    kind, index = operand % KINDS, operand // KINDS
+    if kind == PARAMETER:
+        column = cells + index.to(tl.int64) * stride
         tl.store(column, tl.load(column, live, 0.0) + adjoint, live)
+    elif (kind == LATER) | (kind == EARLIER):
+        tl.store(tape + (2 * index + 1) * tape.shape[0], adjoint)
     tl.debug_barrier()
 
 
-@triton.jit(do_not_specialize=["width", "programs", "size"])
+@triton.jit
+def reverse(
+    program: tl.tensor, tile: tl.tensor, tape: tl.tensor, seed: tl.tensor, out: tl.tensor
+) -> None:
+    """After `forward`, adds `seed` times each derivative to its column of the tile `out`."""
+    code, count, _, _ = program
+    BLOCK: tl.constexpr = tape.shape[0]
+    step = count - 1
+    tl.store(tape + (2 * step + 1) * BLOCK, seed)
+    tl.debug_barrier()
+    while step >= 0:
+        words, own = code + step * WORDS, tape + step * (2 * BLOCK)
+        if tl.load(words + TUNED) != 0:
+            operator, first, second = tl.load(words + CODE), tl.load(words + A), tl.load(words + B)
+            by_a, by_b = tl.load(own + BLOCK), tl.zeros([BLOCK], seed.dtype)
+            if operator != COPY:
+                a, b = _operand(first, program, tile, tape), _operand(second, program, tile, tape)
+                by_a, by_b = adjoints(operator, a, b, tl.load(own), by_a)
+            _pass_down(first, by_a, tape, out)
+            _pass_down(second, by_b, tape, out)
+        step -= 1
+
+
+@triton.jit(do_not_specialize=["programs", "size", "longest"])
 def on_tape(
+    headers: tl.tensor,
     instructions: tl.tensor,
-    counts: tl.tensor,
-    constants: tl.tensor,
+    literals: tl.tensor,
     columns: tl.tensor,
-    scratch: tl.tensor,  # (blocks, 2, width, BLOCK): each node's value, and its adjoint
-    jacobian: tl.tensor,  # (programs, size, rows), zero at first: the values, then the derivatives
-    width: tl.tensor,
-    programs: tl.tensor,
-    size: tl.tensor,
     rows: tl.tensor,
     stride: tl.tensor,
+    parameters: tl.tensor,  # (programs, size), of which the first is unused
+    jacobian: tl.tensor,  # (programs, size, rows), zero at first: the values, then the derivatives
+    scratch: tl.tensor,  # (blocks, 2 * longest + size, BLOCK)
+    programs: tl.tensor,
+    size: tl.tensor,
+    longest: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
     """Each block takes its turns at a program and a tile: a forward sweep, then a reverse one."""
     item, lanes = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
-    values = scratch + item * 2 * width * BLOCK + lanes
-    slopes = values + width * BLOCK
+    tape = scratch + item * (2 * longest + size) * BLOCK + lanes
     while item // programs * BLOCK < rows:
-        program, row = item % programs, (item // programs).to(tl.int32) * BLOCK + lanes
-        live, cells, out = row < rows, columns + row, jacobian + program * size * rows + row
-        count, literals = tl.load(counts + program), constants + program * width
-        step = 0
-        while step < count * tl.where(size > 1, 2, 1):
-            place = tl.where(step < count, step, 2 * count - 1 - step)
-            words = instructions + (program * width + place) * WORDS
-            code, node = tl.load(words + CODE), tl.load(words + NODE) * BLOCK
-            a = _operand(words + KIND_A, values, literals, cells, stride, live, BLOCK)
-            b = _operand(words + KIND_B, values, literals, cells, stride, live, BLOCK)
-            if step < count:
-                result = a if code == COPY else value(code, a, b)
-                tl.store(values + node, result)
-                if step == count - 1:
-                    tl.store(out, result, live)
-                    tl.store(slopes + node, tl.full([BLOCK], 1.0, a.dtype))
-                tl.debug_barrier()
-            else:
-                first = tl.load(slopes + node)
-                second = tl.zeros([BLOCK], a.dtype)
-                if code != COPY:
-                    first, second = adjoints(code, a, b, tl.load(values + node), first)
-                _pass_down(
-                    words + KIND_A, tl.load(words + SLOT_A), first, slopes, out, rows, live, BLOCK
-                )
-                _pass_down(
-                    words + KIND_B, tl.load(words + SLOT_B), second, slopes, out, rows, live, BLOCK
-                )
-            step += 1
+        number, row = item % programs, (item // programs).to(tl.int32) * BLOCK + lanes
+        code, count = program_at(headers, instructions, number)
+        program = code, count, literals, parameters + number * size
+        live, out = row < rows, jacobian + number * size * rows + row
+        tile = columns + row, stride, live
+        values = forward(program, tile, tape)
+        tl.store(out, values, live)
+        reverse(program, tile, tape, tl.full([BLOCK], 1.0, values.dtype), (out, rows, live))
+        tl.debug_barrier()
         item += tl.num_programs(0)

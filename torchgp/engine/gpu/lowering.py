@@ -1,65 +1,68 @@
-"""From postfix trees to the instructions that the kernels read: one for each operator."""
+"""From linked programs to the instructions that the kernels read, sent to the card in one copy."""
 
-from typing import NamedTuple
+import sys
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numba
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from torchgp.engine.codes import FIRST_VARIABLE, PAD
+from torchgp.engine import codes
+from torchgp.engine.data import moved
+from torchgp.engine.generated import import_source
+from torchgp.engine.gpu import instructions
+from torchgp.engine.gpu.instructions import COUNT, HEADER, STACK_DEPTH, WORDS
 from torchgp.engine.linking import Linked
 
-#: An instruction is eight words. An operand is a kind, and an index whose meaning follows from it.
-WORDS = 8
-CODE, NODE, KIND_A, INDEX_A, KIND_B, INDEX_B, SLOT_A, SLOT_B = range(WORDS)
-#: The index of a column is its number, and that of the others their node. Of two results, LATER
-#: is the one computed last. ABSENT is a unary operator's second argument.
-COLUMN, LITERAL, LATER, EARLIER, ABSENT = range(5)
-COPY = PAD  # the code of a tree that is one leaf
-#: With the larger argument computed first, a tree needs 191 nodes to hold seven results at once.
-STACK_WIDTH = 190
+_ALIGNMENT = 16  # bytes; Triton compiles a kernel again for a pointer that is less aligned
 
 
 class Lowered(NamedTuple):
-    instructions: Tensor  # (programs, nodes, WORDS) int32
-    counts: Tensor  # (programs,) int32
+    """A batch of programs on the device, laid out as `instructions` describes."""
+
+    code: tuple[Tensor, ...]  # the headers, the instructions and the literals
+    extras: list[Tensor]  # what was sent along with them
+    longest: int  # the most instructions of one program
+    fits_stack: bool
 
 
-def lower(programs: Linked) -> Lowered:
+def lower(programs: Linked, device: torch.device, *extras: Tensor) -> Lowered:
+    """Lowers `programs` on the host, and sends them to `device` along with `extras`."""
     trees = programs.trees
-    own, arities = trees.positions.expand_as(trees.codes), trees.arities
-    lengths, binary, lone = (
-        own + 1 - trees.starts,
-        arities == 2,
-        (trees.sizes[:, None] == 1) & (own == 0),
-    )
-    right = (own - 1).clamp(min=0)
-    left = (trees.starts.gather(1, right) - 1).where(binary, right)
-    swapped = binary & (lengths.gather(1, right) > lengths.gather(1, left))
+    cells = len(trees) * trees.width
+    headers, words = np.empty((len(trees), HEADER), np.int32), np.empty((cells, WORDS), np.int32)
+    literals, arities = np.zeros(cells), np.array(trees.vocabulary.arities, np.int64)
+    nodes = map(_array, (trees.codes, trees.constants, programs.slots))
+    written, pooled, depth = _kernel()(*nodes, arities, headers, words, literals)
+    arrays = [headers, words[:written], literals[: max(pooled, 1)], *map(_array, extras)]
+    sent = _sent(arrays, device)
+    return Lowered(tuple(sent[:3]), sent[3:], int(headers[:, COUNT].max()), depth <= STACK_DEPTH)
 
-    # Swapping two arguments moves each, and all below it, by the length of the other.
-    is_right = own == trees.parents - 1
-    sibling = left.gather(1, trees.parents).where(is_right, right.gather(1, trees.parents))
-    moves = swapped.gather(1, trees.parents) & (trees.parents != own)
-    place = own + trees.inherited(lengths.gather(1, sibling) * moves * (1 - 2 * is_right.long()))
 
-    def operand(node: Tensor, other: Tensor, goes_first: Tensor) -> list[Tensor]:
-        code, inner = trees.codes.gather(1, node), arities.gather(1, node) > 0
-        waits = binary & goes_first & (arities.gather(1, other) > 0)
-        is_column = code >= FIRST_VARIABLE
-        kind = torch.where(waits, EARLIER, LATER).where(
-            inner, torch.where(is_column, COLUMN, LITERAL)
-        )
-        return [kind, (code - FIRST_VARIABLE).where(is_column, node)]
+def _sent(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
+    ends = np.cumsum([each.nbytes + -each.nbytes % _ALIGNMENT for each in arrays]).tolist()
+    places = [slice(at, at + each.nbytes) for at, each in zip([0, *ends], arrays, strict=False)]
+    packed = np.empty(ends[-1], np.uint8)
+    for place, each in zip(places, arrays, strict=True):
+        packed[place] = each.reshape(-1).view(np.uint8)
+    arrived = moved(torch.from_numpy(packed), device)
+    return [
+        arrived[place].view(getattr(torch, each.dtype.name)).view(each.shape)
+        for place, each in zip(places, arrays, strict=True)
+    ]
 
-    (kind_a, index_a), (kind_b, index_b) = (
-        operand(left, right, ~swapped),
-        operand(right, left, swapped),
-    )
-    slots = programs.slots.gather(1, left), programs.slots.gather(1, right) * binary
-    code = trees.codes.masked_fill(lone, COPY)
-    words = torch.stack(
-        [code, own, kind_a, index_a, kind_b.where(binary, ABSENT), index_b, *slots], 2
-    )
-    emitted = (arities > 0) | lone
-    order = place.where(emitted, trees.width).argsort(dim=1, stable=True)
-    return Lowered(words.int().gather(1, order[..., None].expand_as(words)), emitted.sum(1).int())
+
+def _array(tensor: Tensor) -> NDArray[Any]:
+    return np.ascontiguousarray(tensor.detach().cpu().numpy())
+
+
+@cache
+def _kernel() -> Any:
+    shapers = b"".join(Path(str(each.__file__)).read_bytes() for each in (codes, instructions))
+    source = Path(__file__).with_name("lowerer.py").read_bytes()
+    return import_source(source, f"{numba.__version__}{sys.version}".encode() + shapers).lower

@@ -1,13 +1,16 @@
-"""Triton source for the operators, generated from their records."""
+"""Triton source for the operators and the losses, generated from their records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from torchgp.engine.codes import CODE
 from torchgp.engine.elementary import Elementary, adjoints, value
 from torchgp.engine.primitives import PRIMITIVES
-from torchgp.language.operators import Operator
+from torchgp.language.losses import LOG_SQUARED, LOGISTIC, LOSSES
 
+_LOSSES = (*LOSSES.values(), LOGISTIC, LOG_SQUARED)
+#: By a loss's function, which records that differ only in their parameter share.
+LOSS_CODES = {loss.value: code for code, loss in enumerate(_LOSSES)}
 _INDENT = "    "
 
 
@@ -77,37 +80,46 @@ class Block(Elementary):
         return (-size).where(negative, size)
 
 
-def operators_source() -> str:
-    """A module with `value` and `adjoints`, which branch on an operator's code, for both widths."""
-    parts = ["import triton\nimport triton.language as tl"]
-    for name, arguments, results, compute in (
-        ("value", "a, b", "first", lambda op, a, b, *_: [value(op, a, b)]),
-        ("adjoints", "a, b, v, above", "first, second", adjoints),
-    ):
-        lines: list[str] = []
-        single, double = (_branches(list(PRIMITIVES.values()), compute, lines, w) for w in (32, 64))
-        body = [
-            *(f"{each} = tl.zeros(a.shape, a.dtype)" for each in results.split(", ")),
-            *_either("a.dtype == tl.float32", single, double),
-            f"return {results}",
-        ]
-        parts.append("\n".join([f"@triton.jit\ndef {name}(code, {arguments}):", *_indented(body)]))
-    return "\n\n\n".join(parts) + "\n"
+def generated_source() -> str:
+    """A module of functions that branch on the code of an operator or a loss, for both widths."""
+    operators = {CODE[name]: op for name, op in PRIMITIVES.items()}
+    losses = dict(enumerate(_LOSSES))
+    functions = (
+        _function("value", "a b", 1, operators, lambda op, a, b: [value(op, a, b)]),
+        _function("adjoints", "a b v above", 2, operators, adjoints),
+        _function("loss_value", "a y k", 1, losses, lambda loss, *row: [loss.value(*row)]),
+        _function("loss_square", "a y k", 2, losses, lambda loss, *row: loss.square(*row)),
+    )
+    return "\n\n\n".join(["import triton\nimport triton.language as tl", *functions]) + "\n"
 
 
-def _branches(
-    ops: Sequence[Operator], compute: Callable[..., list[Block]], lines: list[str], width: int
-) -> list[str]:
-    """A binary search for the code, in which the common operators are nearest the top."""
-    if len(ops) == 1:
-        start = len(lines)
-        results = compute(ops[0], *(Block(lines, name, width) for name in ("a", "b", "v", "above")))
-        return lines[start:] + [
-            f"{n} = {r.name}" for n, r in zip(("first", "second"), results, strict=False)
-        ]
-    split = CODE["pow"] - CODE["add"] if len(ops) == len(PRIMITIVES) else len(ops) // 2
-    low, high = (_branches(part, compute, lines, width) for part in (ops[:split], ops[split:]))
-    return _either(f"code < {CODE[ops[split].name]}", low, high)
+def _function(
+    name: str,
+    arguments: str,
+    results: int,
+    records: Mapping[int, Any],
+    compute: Callable[..., Sequence[Block]],
+) -> str:
+    """The source of `name(code, *arguments)`, which is `compute` of the record with that code."""
+    lines: list[str] = []
+    inputs, outputs = arguments.split(), ("first", "second")[:results]
+
+    def branches(codes: list[int], width: int) -> list[str]:
+        """A binary search for the code, in which the common operators are nearest the top."""
+        if len(codes) == 1:
+            start = len(lines)
+            found = compute(records[codes[0]], *(Block(lines, each, width) for each in inputs))
+            return lines[start:] + [f"{n} = {r.name}" for n, r in zip(outputs, found, strict=False)]
+        split = CODE["pow"] - CODE["add"] if len(codes) == len(PRIMITIVES) else len(codes) // 2
+        low, high = branches(codes[:split], width), branches(codes[split:], width)
+        return _either(f"code < {codes[split]}", low, high)
+
+    body = [
+        *(f"{each} = tl.zeros(a.shape, a.dtype)" for each in outputs),
+        *_either("a.dtype == tl.float32", branches(list(records), 32), branches(list(records), 64)),
+        f"return {', '.join(outputs)}",
+    ]
+    return "\n".join([f"@triton.jit\ndef {name}(code, {', '.join(inputs)}):", *_indented(body)])
 
 
 def _either(condition: str, then: list[str], otherwise: list[str]) -> list[str]:
