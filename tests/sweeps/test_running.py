@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -51,6 +52,7 @@ def test_a_sweep_records_failures_and_resumes(table, capsys):
     assert list(results["loss_setting"][:4]) == ["squared"] * 2 + ["absolute"] * 2
     assert results["data"][0] == "'=line.csv"
     assert "gone.csv" in results["error"][4]
+    assert set(results["device"][:4]) == {"cpu (numba)"}
     assert list(history["run"]) == [1, 1, 2, 2, 3, 3, 4, 4]
     assert "loss=absolute" in (out / "report.html").read_text(encoding="utf-8")
     alone = Job.of(SMALL | {"data": table, "seed": 1, "loss": "absolute"}).run().execute()
@@ -127,3 +129,21 @@ def test_a_classifier_with_a_template_on_a_bootstrap_sample(table):
     assert 0 < scores["accuracy"] <= 1
     assert scores["validation_loss"] is not None
     assert scores["refinement_seconds"] == sum(each["refinement_seconds"] for each in history)
+
+
+@pytest.mark.parametrize(
+    ("devices", "cards", "processes"),
+    [(["auto"], 2, 64), (["cuda"], 2, 2), (["cpu", "cuda"], 1, 1), (["cuda:1"], 2, 1)],
+)
+def test_a_card_gets_one_process(devices, cards, processes, table, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: cards)
+    monkeypatch.setattr("torchgp.sweeps.sweep.cpu_count", lambda: 64)
+    sweep = Sweep({"data": str(table), "grid": {"device": devices}})
+    assert sweep._processors() == processes
+    assert "auto" not in {cell.device for cell in sweep.cells}
+
+
+def test_each_worker_has_a_local_rank_of_its_own():
+    with Pool(2) as pool:
+        ranks = dict(pool.results((key, partial(os.getenv, "LOCAL_RANK")) for key in range(2)))
+    assert ranks == {0: "0", 1: "1"}

@@ -31,6 +31,11 @@ class Cell:
     arm: str  # what sets it apart from the other cells of that table
     variant: str
 
+    @property
+    def device(self) -> str:
+        """Where it runs. `auto` is the CPU, or runs would differ by their table and their luck."""
+        return "cpu" if (name := self.job.settings.device) == "auto" else name
+
     def __str__(self) -> str:
         return f"{self.data}, {self.arm}"
 

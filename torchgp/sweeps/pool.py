@@ -23,18 +23,21 @@ class Failure(str):
 
 
 class Pool:
-    """Each worker has an executor of its own, since a death breaks all of an executor's tasks."""
+    """Each worker has an executor of its own, since a death breaks all of an executor's tasks.
+
+    A worker's number is its local rank, so that on several cards each takes its own.
+    """
 
     def __init__(self, size: int) -> None:
         self.size, self.stopping = size, Event()
-        self._idle: list[ProcessPoolExecutor] = []
-        self._busy: dict[Future[Any], tuple[Any, ProcessPoolExecutor]] = {}
+        self._workers: dict[int, ProcessPoolExecutor] = {}
+        self._busy: dict[Future[Any], tuple[Any, int]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for executor in (*self._idle, *(executor for _, executor in self._busy.values())):
+        for executor in self._workers.values():
             executor.shutdown(kill_workers=True)
 
     def results(self, tasks: Iterable[tuple[K, Callable[[], Any]]]) -> Iterator[tuple[K, Any]]:
@@ -46,26 +49,29 @@ class Pool:
             if not self._busy:
                 return
             for future in wait(self._busy, _POLL_SECONDS, FIRST_COMPLETED).done:
-                key, executor = self._busy.pop(future)
-                self._idle.append(executor)
+                key, _ = self._busy.pop(future)
                 if (error := future.exception()) is None:
                     yield key, future.result()
                 elif not self.stopping.is_set():  # else the signal may be the cause
                     yield key, _failure(error)
 
     def _start(self, key: Any, task: Callable[[], Any]) -> None:
-        executor = self._idle.pop() if self._idle else _executor()
+        busy = {number for _, number in self._busy.values()}
+        number = next(each for each in range(self.size) if each not in busy)
+        if number not in self._workers:
+            self._workers[number] = _executor(number)
         try:
-            self._busy[executor.submit(task)] = key, executor
+            self._busy[self._workers[number].submit(task)] = key, number
         except BrokenProcessPool:  # its worker has died
-            executor.shutdown()
+            self._workers.pop(number).shutdown()
             self._start(key, task)
 
 
-def _executor() -> ProcessPoolExecutor:
+def _executor(number: int) -> ProcessPoolExecutor:
     # Ctrl-C reaches every process of the terminal, and is for the sweep itself to answer.
     deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD, **deaf)
+    env = _ONE_THREAD | {"LOCAL_RANK": str(number)}
+    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=env, **deaf)
 
 
 def _failure(error: BaseException) -> Failure:

@@ -32,7 +32,8 @@ NUMBERS = (
     *("loss", "r2", "validation_loss", "accuracy", "size", "generations", "evaluations"),
     *("seconds", "refinement_gain", "refinement_seconds"),
 )
-OUTCOME = ("seed", "status", *NUMBERS, "stop_reason", "formula", "form", "model", "error")
+TEXTS = ("stop_reason", "device", "formula", "form", "model", "error")
+OUTCOME = ("seed", "status", *NUMBERS, *TEXTS)
 TRACE = (
     *("run", "data", "arm", "seed", "generation", "seconds", "evaluations", "best_loss"),
     *("mean_size", "diversity", "refinement_gain", "refinement_seconds"),
@@ -84,7 +85,8 @@ class Sweep:
         progress: Callable[[int], object] = lambda ended: None,
         command: str | None = None,
     ) -> pd.DataFrame:
-        """Does the runs that the folder `out` lacks, `jobs` at a time; without it, one a core.
+        """Does the runs that the folder `out` lacks, `jobs` at a time; without it, one a core,
+        or one a card if a run uses a GPU.
 
         It writes the tables and the report there, and returns the rows of `results.csv`. After
         Ctrl-C or SIGTERM those are fewer than `len(sweep)`. `progress` gets the number of runs that
@@ -94,7 +96,7 @@ class Sweep:
             raise SettingsError(f"jobs: must be a number of processes, or -1, not {jobs}")
         runs = self._runs()
         with (
-            Pool(cpu_count() if jobs in (None, -1) else jobs) as pool,
+            Pool(self._processors() if jobs in (None, -1) else jobs) as pool,
             SweepFolder(Path(out), self._description(command)) as folder,
         ):
             with stop_on_signal(pool.stopping.set):
@@ -105,6 +107,16 @@ class Sweep:
             folder.table(HISTORY, TRACE, _history(runs, folder))
             write_report(folder.path)
         return pd.DataFrame(rows, columns=columns)
+
+    def _processors(self) -> int:
+        """The runs that can go at once without sharing a core or a card."""
+        cards = {cell.device for cell in self.cells} - {"cpu"}
+        if cards != {"cuda"}:
+            return 1 if cards else cpu_count()  # any worker may get a run that names its card
+
+        import torch  # which a sweep on the CPU leaves to its workers
+
+        return max(torch.cuda.device_count(), 1)
 
     def _execute(
         self,

@@ -51,11 +51,11 @@ class _Bootstrapped(Job):
 
 def check(cell: Cell, seed: int) -> None:
     """Raises what is wrong with the cell's table, or with its settings for that table."""
-    cell.job.changed(seed=seed).run()
+    _job(cell, seed).run()
 
 
 def search(cell: Cell, seed: int, bootstrap: bool) -> Outcome:
-    job = cell.job.changed(seed=seed)
+    job = _job(cell, seed)
     if cell.arm not in _warm:
         _finished(job.changed(generations=1, extend_to=None).run().execute())
         _warm.add(cell.arm)
@@ -77,12 +77,17 @@ def search(cell: Cell, seed: int, bootstrap: bool) -> Outcome:
         },
         **{key: getattr(result, key) for key in ("generations", "evaluations", "stop_reason")},
         "seconds": run.elapsed,
+        "device": f"{run.search.device} ({run.search.backend})",
         "refinement_gain": gain / max(refined, 1),
         "refinement_seconds": seconds,
         "formula": str(best.expression),
         "form": form_of(best.expression, len(model.variables)),
     }
     return Outcome(scores, run.history, model)
+
+
+def _job(cell: Cell, seed: int) -> Job:
+    return cell.job.changed(seed=seed, device=cell.device)
 
 
 def _finished(model: Model) -> Model:
