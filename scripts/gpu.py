@@ -1,4 +1,4 @@
-"""Runs the CUDA tests, then measures the GPU path and prints a table of it."""
+"""Runs the CUDA tests, then measures the GPU's kernels, and whole searches beside the CPU's."""
 
 import argparse
 import subprocess
@@ -16,6 +16,7 @@ from bench.timing import best_time
 from torchgp import Expression, Population, Regression, Search, Settings, refine
 
 LAW = Expression.parse("2.5*x0*x1*exp(-0.3*x2) + x3/x4")
+TESTS = "cuda or triton or least_squares"
 ROOT = Path(__file__).parents[1]
 
 
@@ -40,23 +41,20 @@ def random_programs(
     return programs, X, y
 
 
-def generation_seconds(programs: int, device: str) -> float:
-    X = np.random.default_rng(0).uniform(1, 3, (1000, 5)).astype(np.float32)
-    problem = Regression(X, np.sin(X.prod(1)))
-    fixed = {"refine_iterations": 0, "guided_sites": 0, "sample_rows": 1000, "generations": 20}
-    search = Search(problem, Settings(population_size=programs, seed=0, device=device, **fixed))
-    return float(np.median(np.diff([search.elapsed for _ in search])))
-
-
-def law_seconds(rows: int, device: str) -> str:
-    X = 1 + 2 * np.random.default_rng(0).random((rows, 5), np.float32)
-    y = LAW(X).astype(np.float32)
+def timed_search(rows: int, noise: float, device: str, **limits: Any) -> str:
+    """A search for `LAW` with the device's own defaults, from the table to the result."""
+    rng = np.random.default_rng(0)
+    X = 1 + 2 * rng.random((rows, 5), np.float32)
+    y = LAW(X).astype(np.float32) + noise * rng.standard_normal(rows, np.float32)
     began = time.perf_counter()
-    search = Search(Regression(X, y), Settings(max_time=60, seed=0, device=device))
+    search = Search(Regression(X, y), Settings(seed=0, device=device, **limits))
     for _ in search:
         pass
     result = search.result()
-    return f"{time.perf_counter() - began:.1f} s, {result.stop_reason}: `{result.best.expression}`"
+    return (
+        f"{time.perf_counter() - began:.1f} s, {result.evaluations:,} programs, "
+        f"{result.stop_reason}: `{result.best.expression}`"
+    )
 
 
 def main() -> None:
@@ -67,10 +65,10 @@ def main() -> None:
     )
     options = parser.parse_args()
     device, shrink = options.device, options.shrink
-    count, rows, crowd, table = (n // shrink for n in (10_000, 10**6, 100_000, 10**8))
+    count, rows, table = (n // shrink for n in (10_000, 10**6, 10**8))
     programs, X, y = random_programs(count, rows, device)
     if device != "cpu":
-        command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda or triton or search"]
+        command = [sys.executable, "-m", "pytest", "-q", "-k", TESTS]
         failed = subprocess.run(command, cwd=ROOT).returncode
         print(f"{torch.cuda.get_device_name()}: the tests {'FAILED' if failed else 'passed'}\n")
 
@@ -84,10 +82,19 @@ def main() -> None:
     print("| | Measured | Target |\n|---|---|---|")
     print(f"| Scoring, {count:,} trees on {rows:,} rows | {rate:.3g} node-rows a second | 1e12 |")
     print(f"| Ten LM iterations at 1,000 rows | {refined:,.0f} trees a second | 500,000 |")
-    milliseconds = 1e3 * generation_seconds(crowd, device)
-    print(f"| A generation of {crowd:,}, unrefined | {milliseconds:.0f} ms | 20 ms |")
-    print(f"| A five-variable law from {table:,} rows | {law_seconds(table, device)} | 30 s |")
     print(f"| The fused kernel against the torch back end | {plain / fused:.1f} times | |")
+
+    searches: dict[str, tuple[int, float, dict[str, Any]]] = {
+        "40 generations on noisy rows": (rows // 100, 0.1, {"generations": 40}),
+        "30 seconds on noisy rows": (rows, 0.1, {"max_time": 30 / shrink}),
+        "The exact law (target: 30 s)": (table, 0.0, {"max_time": 60}),
+    }
+    print(f"\n| A whole search | Rows | {device} | This machine's CPU |\n|---|---|---|---|")
+    for each in (device, "cpu"):
+        timed_search(100, 0.1, each, generations=1)  # compiles
+    for name, (length, noise, limits) in searches.items():
+        both = (timed_search(length, noise, each, **limits) for each in (device, "cpu"))
+        print(f"| {name} | {length:,} | {' | '.join(both)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 
+import searching
 from oracle import VARIABLES, evaluate, inputs
-from torchgp import DeviceError, Population
+from torchgp import Classification, DeviceError, Population, Regression
 from torchgp.engine import devices
+from torchgp.engine.gpu.instructions import STACK_DEPTH
 
 pytest.importorskip("triton")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -31,10 +34,10 @@ def test_the_kernels_compile_and_the_loop_carries_the_whole_stack(real, capabili
     )
     assert done.returncode == 0, done.stderr
     kernels = json.loads(done.stdout)
-    assert kernels["sums"]["carried"] == kernels["values"]["carried"] == 6  # the top and five slots
-    assert [each["versions"] for each in kernels.values()] == [1, 1, 1]  # whatever the shapes
+    assert kernels["on_stack_sums"]["carried"] == kernels["on_stack"]["carried"] == STACK_DEPTH
+    assert [each["versions"] for each in kernels.values()] == [1] * 5  # whatever the shapes
     if real == "float32":
-        assert [each["spills"] for each in kernels.values()] == [0, 0, 0]
+        assert [each["spills"] for each in kernels.values()] == [0] * 5
 
 
 def balanced(levels, first=0):
@@ -63,6 +66,25 @@ def test_trees_that_hold_many_results_at_once(formula):
     assert np.allclose(programs.evaluate(X, "triton").cpu(), evaluate(programs.expressions()[0], X))
 
 
+TINY = {"population_size": 8, "guided_sites": 2, "library_size": 20, "invented_terms": 0}
+TINY |= {"max_size": 7, "operators": ["add", "mul", "div"], "refine_iterations": 2}
+TINY |= {"polish": False, "backend": "triton", "device": DEVICE}
+
+
+def test_a_whole_search_finds_a_law():
+    X = inputs(30)[:, :2]
+    search = searching.search(Regression(X, 3 * X[:, 0] / X[:, 1]), 3, **TINY | {"polish": True})
+    assert (search.backend, str(search.result().best.expression)) == ("triton", "3*x0/x1")
+
+
+def test_a_whole_search_for_classes_reports_their_true_loss():
+    X = inputs(30)[:, :2]
+    labels = np.digitize(X[:, 0], np.quantile(X[:, 0], [1 / 3, 2 / 3]))
+    best = searching.best(Classification(X, labels), 1, **TINY)
+    entropy = cross_entropy(torch.as_tensor(best.expression(X)), torch.as_tensor(labels))
+    assert best.loss == pytest.approx(entropy.item()) and best.loss < np.log(3)
+
+
 @pytest.fixture
 def broken_kernel(monkeypatch):
     from torchgp.engine.gpu.backend import TritonBackend
@@ -70,11 +92,9 @@ def broken_kernel(monkeypatch):
     monkeypatch.setattr(
         TritonBackend,
         "values",
-        lambda self, programs, data: programs.parameters.new_zeros(1, 1).to(data.dtype),
+        lambda self, programs, data, device: programs.parameters.new_zeros(1, 1).to(data.dtype),
     )
-    devices.resolve_backend.cache_clear()
-    yield
-    devices.resolve_backend.cache_clear()
+    monkeypatch.setattr(devices, "resolve_backend", devices.resolve_backend.__wrapped__)
 
 
 def test_a_kernel_that_fails_its_check_is_refused_by_name(broken_kernel):

@@ -6,16 +6,10 @@ from functools import cache
 
 import torch
 
-from torchgp.engine.backend import Backend, Descent
-from torchgp.engine.codes import CONSTANT, Vocabulary
-from torchgp.engine.data import HOST, Data
-from torchgp.engine.linking import link
-from torchgp.engine.primitives import PRIMITIVES
+from torchgp.engine.backend import Backend
+from torchgp.engine.codes import Vocabulary
 from torchgp.engine.torch_backend import TorchBackend
-from torchgp.engine.trees import Trees
 from torchgp.errors import DeviceError, unknown
-from torchgp.language.expression import Expression
-from torchgp.language.nodes import Node, Variable
 
 BACKENDS = ("auto", "torch", "numba", "triton")
 #: Below this many inputs in all, a search should end sooner on the CPU. It is an estimate.
@@ -30,8 +24,7 @@ def device_for_search(name: str, rows: int, columns: int) -> torch.device:
 def resolve_device(name: str | torch.device) -> torch.device:
     """The device called `name`. Under torchrun, `auto` and `cuda` are the local rank's card."""
     if name == "auto":
-        works = torch.cuda.is_available() and _works(resolve_device("cuda"))
-        name = "cuda" if works else "cpu"
+        name = "cuda" if torch.cuda.is_available() and _card_works() else "cpu"
     try:
         device = torch.device(name)
     except RuntimeError:
@@ -52,9 +45,9 @@ def resolve_device(name: str | torch.device) -> torch.device:
 
 
 @cache
-def _works(card: torch.device) -> bool:
+def _card_works() -> bool:
     try:
-        return bool(torch.ones(1, device=card).sum())
+        return bool(torch.ones(1, device=resolve_device("cuda")).sum())
     except RuntimeError as error:  # such as a card that this build of torch has no kernels for
         logging.getLogger("torchgp").warning("Using the CPU, because CUDA fails: %s", error)
         return False
@@ -98,45 +91,12 @@ def _triton(device: torch.device) -> Backend:
     logging.getLogger("torchgp").info("Checking the GPU kernels, which compile on first use...")
     try:
         from torchgp.engine.gpu.backend import TritonBackend
+        from torchgp.engine.gpu.check import agrees
 
         backend = TritonBackend(device)
-        agrees = all(_agrees(backend, dtype) for dtype in (torch.float32, torch.float64))
+        right = all(agrees(backend, dtype) for dtype in (torch.float32, torch.float64))
     except Exception as error:  # Triton has no common base for its errors, and may be missing
         raise DeviceError(f"Triton cannot run here: {type(error).__name__}: {error}") from error
-    if not agrees:
+    if not right:
         raise DeviceError("Triton's kernels disagree with the torch back end on a small case")
     return backend
-
-
-def _agrees(backend: Backend, dtype: torch.dtype) -> bool:
-    """Compares each call with torch's on the host, on every operator and on a full stack."""
-    arguments: tuple[tuple[Node, ...], ...] = (
-        (0.5, Variable(0), PRIMITIVES["mul"]),
-        (Variable(1), 0.25, PRIMITIVES["add"]),
-    )
-    deep = "sqrt(x)"
-    for level in range(5):
-        deep = f"({deep}) {'+*-*+'[level]} ({deep.replace('x', 'y', level + 1)})"
-    variables = ("x", "y")
-    formulas = [Expression.parse(text, variables) for text in (deep, "2", "y")]
-    for op in PRIMITIVES.values():
-        formulas.append(Expression((*sum(arguments[: op.arity], ()), op), variables))
-    trees = Trees.of(formulas, Vocabulary(variables), HOST)
-    X = torch.linspace(0.2, 1.4, 100, dtype=dtype).view(2, 50).T
-    programs, data, plain = link(trees, trees.codes == CONSTANT), Data(X, X[:, 0]), TorchBackend()
-    return _descends(backend, X) and all(
-        torch.allclose(
-            getattr(backend, call)(programs, data), getattr(plain, call)(programs, data), 1e-3, 1e-4
-        )
-        for call in ("values", "loss", "jacobian", "gram")
-    )
-
-
-def _descends(backend: Backend, X: torch.Tensor) -> bool:
-    """Whether Levenberg-Marquardt finds known constants, both in one launch and by slices."""
-    variables = ("x", "y")
-    trees = Trees.of([Expression.parse("1.5*exp(0.7*x)", variables)], Vocabulary(variables), HOST)
-    view = link(trees, trees.codes == CONSTANT), Data(X, 2 * (0.5 * X[:, 0]).exp())
-    descent, wanted = Descent(6, 1e-3, 1e-6, 1e-6), torch.tensor([2.0, 0.5], dtype=torch.float64)
-    results = [backend.levenberg_marquardt([view] * n, descent, lambda: None) for n in (1, 2)]
-    return all(found and torch.allclose(found[0], wanted, 1e-3) for found in results)

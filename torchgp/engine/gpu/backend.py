@@ -1,6 +1,7 @@
 """Sends lowered programs to the card, and launches the Triton kernels."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch.nn.functional import pad
 
 from torchgp.engine.backend import Descent
 from torchgp.engine.cpu.backend import NumbaBackend
-from torchgp.engine.data import Block, Data
+from torchgp.engine.data import HOST, Block, Data
 from torchgp.engine.generated import cache_folder
 from torchgp.engine.gpu import kernels, least_squares
 from torchgp.engine.gpu.instructions import USED
@@ -31,6 +32,8 @@ _MOST_TILES = 64  # that a thread adds up in the data's own precision
 _LEAST_TILES = 16  # in a slice of the normal equations; fewer do not pay for a launch each step
 _CELLS = 1 << 27  # the most numbers in all the tapes, or in one array of normal equations
 _STEPS_A_WAIT = 10  # by slices, the host asks this often whether all programs are finished
+#: With no more rows, or nodes times rows, values cost less on the host than their trip to a card.
+_HOST_ROWS, _HOST_WORK = 64, 2_000_000
 _BEST = least_squares.BEST.value
 
 
@@ -42,7 +45,15 @@ class TritonBackend(PiecewiseBackend):
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         os.environ.setdefault("TRITON_CACHE_DIR", str(cache_folder() / "triton"))
-        self._host = NumbaBackend()
+        self._host = NumbaBackend()  # for what is too small to send
+        self._launching = threading.Lock()  # Triton's interpreter keeps its state in globals
+
+    def jacobian(self, programs: Linked, data: Data, device: torch.device | None = None) -> Tensor:
+        small = len(data) <= _HOST_ROWS or programs.slots.numel() * len(data) <= _HOST_WORK
+        places = {programs.trees.device, data.X.device, device or HOST}
+        if small and places == {HOST} and self.device != HOST:
+            return self._host.jacobian(programs, data)
+        return super().jacobian(programs, data, device)
 
     def cells_per_row(self, programs: Linked) -> int:
         return 4 * (1 + programs.parameters.shape[1])  # the Jacobian, and its weighted float64 copy
@@ -98,7 +109,7 @@ class TritonBackend(PiecewiseBackend):
     def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
         """Triton launches on the current device. Its interpreter uses NumPy, which would warn."""
         card = self.device if self.device.type == "cuda" else -1
-        with torch.cuda.device(card), np.errstate(all="ignore"):
+        with self._launching, torch.cuda.device(card), np.errstate(all="ignore"):
             kernel[grid](*arguments, **constants, **_OPTIONS)
 
     def _descend(

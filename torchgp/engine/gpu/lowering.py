@@ -39,8 +39,8 @@ def lower(programs: Linked, device: torch.device, *extras: Tensor) -> Lowered:
     literals, arities = np.zeros(cells), np.array(trees.vocabulary.arities, np.int64)
     nodes = map(_array, (trees.codes, trees.constants, programs.slots))
     written, pooled, depth = _kernel()(*nodes, arities, headers, words, literals)
-    arrays = [headers, words[:written], literals[: max(pooled, 1)], *map(_array, extras)]
-    sent = _sent(arrays, device)
+    arrays: list[NDArray[Any]] = [headers, words[:written], literals[: max(pooled, 1)]]
+    sent = _sent([*arrays, *map(_array, extras)], device)
     return Lowered(tuple(sent[:3]), sent[3:], int(headers[:, COUNT].max()), depth <= STACK_DEPTH)
 
 

@@ -8,9 +8,9 @@ from torchgp.engine.elementary import Elementary, adjoints, value
 from torchgp.engine.primitives import PRIMITIVES
 from torchgp.language.losses import LOG_SQUARED, LOGISTIC, LOSSES
 
-_LOSSES = (*LOSSES.values(), LOGISTIC, LOG_SQUARED)
+FUSED_LOSSES = (*LOSSES.values(), LOGISTIC, LOG_SQUARED)
 #: By a loss's function, which records that differ only in their parameter share.
-LOSS_CODES = {loss.value: code for code, loss in enumerate(_LOSSES)}
+LOSS_CODES = {loss.value: code for code, loss in enumerate(FUSED_LOSSES)}
 _INDENT = "    "
 
 
@@ -83,7 +83,7 @@ class Block(Elementary):
 def generated_source() -> str:
     """A module of functions that branch on the code of an operator or a loss, for both widths."""
     operators = {CODE[name]: op for name, op in PRIMITIVES.items()}
-    losses = dict(enumerate(_LOSSES))
+    losses = dict(enumerate(FUSED_LOSSES))
     functions = (
         _function("value", "a b", 1, operators, lambda op, a, b: [value(op, a, b)]),
         _function("adjoints", "a b v above", 2, operators, adjoints),
