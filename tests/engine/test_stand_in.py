@@ -193,4 +193,4 @@ def test_a_default_generation_makes_few_launches_and_waits():
         card.launches.clear(), card.waits.clear()
         next(search)
     assert 0 < card.launches.total() <= 200, card.launches
-    assert 0 < card.waits.total() <= 24, card.waits
+    assert 0 < card.waits.total() <= 45, card.waits

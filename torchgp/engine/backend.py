@@ -10,6 +10,8 @@ from torch import Tensor
 from torchgp.engine.data import HOST, Block, Data, moved
 from torchgp.engine.linking import Linked
 
+EASE, STIFFEN = 0.15, 5.0  # the damping's factors after a step that helped, and one that did not
+
 
 class Descent(NamedTuple):
     """The settings of Levenberg-Marquardt, for a back end that has the whole method."""
@@ -18,8 +20,8 @@ class Descent(NamedTuple):
     damping: float  # of the first step
     least_damping: float
     tolerance: float
-    ease: float = 0.15  # the damping's factor after a step that helped
-    stiffen: float = 5.0  # and after one that did not
+    ease: float = EASE
+    stiffen: float = STIFFEN
 
 
 class Backend(ABC):

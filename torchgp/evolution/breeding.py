@@ -46,7 +46,7 @@ def simplified(
     settings, grammar, programs = env.settings, env.grammar, offspring.programs
     weigh = settings.linear_scaling and env.iterations_after(state.generation) > 0
     if settings.simplify:
-        programs = simplify(programs, grammar, env.host_backend, weigh)
+        programs = simplify(programs, grammar, env.backend, weigh)
     elif weigh:
         programs = merge_constants(programs, grammar, weigh)
     keys = hashes(programs, exact=not env.iterations)

@@ -41,10 +41,6 @@ class Environment:
         grammar = self.grammar = build_grammar(problem, settings, self.device)
         self.guesses = guesses(settings.guess, grammar)
         self.backend = backend_for(settings.backend, self.compute_device, grammar.vocabulary)
-        #: For a few rows, which are not worth a trip to a card.
-        self.host_backend = self.backend
-        if self.compute_device != self.device:
-            self.host_backend = backend_for("auto", self.device, grammar.vocabulary)
         # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
         torch.empty(30 << 20, dtype=torch.uint8)
         self.scorer = problem.scorer(grammar, self.backend, settings)
@@ -104,7 +100,7 @@ class Environment:
 
     def values(self, trees: Trees, data: Data) -> Tensor:
         """(trees, rows), of single trees or subtrees on a few rows."""
-        return self.host_backend.values(link(trees), data)
+        return self.backend.values(link(trees), data)
 
     def refine(
         self, programs: Population, data: Data, iterations: int, damping: float = 1e-3

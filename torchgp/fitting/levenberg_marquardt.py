@@ -2,6 +2,7 @@
 
 import torch
 
+from torchgp.engine.backend import EASE, STIFFEN
 from torchgp.engine.kernels import kernel
 from torchgp.fitting.objective import Effort, Objective, Optimum
 
@@ -28,7 +29,7 @@ def levenberg_marquardt(objective: Objective, effort: Effort) -> Optimum:
         trial = objective.confined((parameters + step).to(device))
         tried = objective.gram(trial, ceiling.to(device))
         added = kernel("damping", "accept")(
-            gram, parameters, tried, trial, ceiling, damping, scale, overshot, least
+            gram, parameters, tried, trial, ceiling, damping, scale, overshot, least, EASE, STIFFEN
         )
     sums = (each.to(device) / objective.total_weight for each in (gram[:, 0, 0], first_sums))
     return Optimum(parameters.to(device), *sums)

@@ -19,7 +19,7 @@ FALLBACK_SECONDS = 60.0
 FALLBACK_STALL = 150
 DEVICE_DEFAULTS = {
     "cpu": {"population_size": 320, "guided_sites": 64, "sample_rows": 96},
-    "cuda": {"population_size": 16_384, "guided_sites": 1024, "sample_rows": 256},
+    "cuda": {"population_size": 4096, "guided_sites": 256, "sample_rows": 512},
 }
 #: What each preset makes of the settings that are not given.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -123,7 +123,7 @@ class Settings(BaseModel):
         None, ge=0, lt=2**63, description="The random seed. Without one, a new one is drawn."
     )
     device: str = Field(
-        "auto", description="cpu, cuda or cuda:N; auto takes CUDA where there is one."
+        "auto", description="cpu, cuda or cuda:N; auto takes CUDA for a large table."
     )
     backend: Literal["auto", "torch", "numba", "triton"] = Field(
         "auto", description="The interpreter that runs the programs."

@@ -15,7 +15,8 @@ def sweep(
         ),
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option(help="Runs at a time. Without it, one for each core.")
+        int | None,
+        typer.Option(help="Runs at a time. Without it, one for each core, or each card."),
     ] = None,
     plugin: PluginOption = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print nothing but the result.")] = False,

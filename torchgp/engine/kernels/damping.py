@@ -4,8 +4,6 @@ import numpy as np
 
 from torchgp.engine.kernels.common import Floats, Floats2, Floats3, Marks, compiled
 
-EASE, STIFFEN = 0.15, 5.0  # the damping's factors after a step that helped, and one that did not
-
 
 @compiled
 def ceilings(
@@ -42,6 +40,8 @@ def accept(
     scale: Floats2,
     overshot: Marks,
     least: float,
+    ease: float,
+    stiffen: float,
 ) -> Floats2:
     """Takes each `trial` that beat its `ceiling`. Gives what the next step adds to the diagonal."""
     added, size = np.empty(scale.shape), gram.shape[1]
@@ -52,7 +52,7 @@ def accept(
             for column in range(size):
                 gram[program, row, column] = tried[program, row, column]
         overshot[program] = not (idle or better)
-        change = EASE**4 if idle else EASE if better else STIFFEN
+        change = ease**4 if idle else ease if better else stiffen
         damping[program] = max(damping[program] * change, least)
         for place in range(size - 1):
             if better:
