@@ -39,10 +39,10 @@ def predict_table(
 
     is_classifier = model.task == "classification"
     with warnings.catch_warnings(record=True, action="always", category=RuntimeWarning) as caught:
-        values = model.predict_proba(X) if is_classifier else model.predict(X, groups)
+        values = model.predict_proba(X, groups) if is_classifier else model.predict(X, groups)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         if is_classifier:
-            columns = _classes(model, X, values, proba)
+            columns = _classes(model, model.predict(X, groups), values, proba)
         else:
             by_output = values.reshape(len(X), len(model.outputs)).T
             columns = list(zip(model.outputs, by_output, strict=True))
@@ -54,11 +54,11 @@ def predict_table(
         complain("note", f"the {100 * band:g}% band is conditional on this formula being right")
 
 
-def _classes(model: Model, X: np.ndarray, probabilities: np.ndarray, proba: bool) -> Columns:
+def _classes(model: Model, chosen: np.ndarray, probabilities: np.ndarray, proba: bool) -> Columns:
     """A row on which the formula is undefined has no class."""
     defined = ~np.isnan(probabilities[:, 0])
     cells = {label: _text(label) if isinstance(label, str) else label for label in model.classes}
-    labels = np.array([cells[label] for label in model.predict(X).tolist()], object)
+    labels = np.array([cells[label] for label in chosen.tolist()], object)
     columns = [(model.target, np.where(defined, labels, ""))]
     if proba:
         columns += zip(map("P({})".format, model.classes), probabilities.T, strict=True)

@@ -96,7 +96,7 @@ def changed(content, path, value):
         ("team", ["outputs"], ["u"], "2 formula.* for 1 output"),
         ("team", ["outputs"], ["u", "u"], "two outputs"),
         ("team", ["classes"], [1, 2], "no classifier"),
-        ("team", ["group"], "batch", "no regression of one target"),
+        ("team", ["group"], "batch", "no groups"),
         ("team", ["operators"], {}, "unknown operator"),
         ("team", ["operators", "g", "definition"], "h = 1", 'defines "h"'),
         ("team", ["operators", "bump", "takes"], ["real"] * 2, "takes 2 type"),

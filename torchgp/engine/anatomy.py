@@ -6,6 +6,7 @@ Team members, classes, a template's blanks and defined functions are all such pa
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 
 from torchgp.errors import SettingsError
 from torchgp.language.declaring import defined, placeholder
@@ -19,6 +20,8 @@ MAX_PARTS = 64
 
 @dataclass(frozen=True)
 class Part:
+    """One tree of an individual."""
+
     call: Operator  # how an output, or a later part, refers to it
     #: The variables that stand for a function's arguments, in order. None if it is no function,
     #: and may use every column; empty if it is a mere constant.
@@ -29,6 +32,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Anatomy:
+    """The parts of an individual, and how its outputs are made of them."""
+
     parts: tuple[Part, ...]
     outputs: tuple[tuple[Node, ...], ...]  # each is a tree that calls the parts
     #: The first so many parts are subroutines, which every later part may call.
@@ -44,15 +49,15 @@ class Anatomy:
     @classmethod
     def team(cls, members: int = 1, kind: str = REAL, functions: Sequence[int] = ()) -> "Anatomy":
         """`members` formulas that give `kind`, and a subroutine of each arity in `functions`."""
-        shared = [
-            Part(placeholder(f"f{i + 1}", arity, kind), tuple(range(arity)), on_columns=False)
-            for i, arity in enumerate(functions)
-        ]
+        shared = _subroutines(functions, kind, ())
         own = [Part(placeholder(f"_member{i}", 0, kind)) for i in range(members)]
         return cls((*shared, *own), tuple((part.call,) for part in own), len(shared))
 
     @classmethod
-    def template(cls, formula: Expression, blanks: Sequence[Operator]) -> "Anatomy":
+    def template(
+        cls, formula: Expression, blanks: Sequence[Operator], functions: Sequence[int] = ()
+    ) -> "Anatomy":
+        """The `blanks` of `formula`, which may call a subroutine of each arity in `functions`."""
         calls: dict[Operator, set[tuple[int | None, ...]]] = {op: set() for op in blanks}
 
         def note(op: Operator, *columns: int | None) -> None:
@@ -65,7 +70,8 @@ class Anatomy:
             columns = tuple(dict.fromkeys(each for each in first if each is not None))
             plain = not others and len(columns) == op.arity
             parts.append(Part(op, columns if plain else tuple(range(op.arity)), plain))
-        return cls(tuple(parts), tuple(member.nodes for member in formula.members))
+        shared = _subroutines(functions, REAL, [op.name for op in blanks])
+        return cls((*shared, *parts), tuple(each.nodes for each in formula.members), len(shared))
 
     @cached_property
     def is_plain(self) -> bool:
@@ -88,9 +94,9 @@ class Anatomy:
         return len(nodes) - sum(nodes.count(each) == 1 for each in constants)
 
     def inlined(self, individual: Expression) -> Expression:
-        """The formula with every call of a part replaced by that part, for a template."""
+        """The formula with every call of a part replaced by that part."""
         pairs = zip(self.parts, split(individual.nodes), strict=True)
-        known = {part.call: (part.arguments or (), nodes) for part, nodes in pairs}
+        known: dict[Operator, tuple[tuple[int, ...], tuple[Node, ...]]] = {}
 
         def call(op: Operator, *arguments: tuple[Node, ...]) -> tuple[Node, ...]:
             if op not in known:
@@ -101,10 +107,12 @@ class Anatomy:
             )
             return tuple(each for node in nodes for each in given.get(node, (node,)))
 
-        nodes: tuple[Node, ...] = fold(
-            self.outputs[0], lambda c: (c,), lambda i: (Variable(i),), call
-        )
-        return Expression(nodes, individual.variables)
+        def written(nodes: Sequence[Node]) -> tuple[Node, ...]:
+            return fold(nodes, lambda c: (c,), lambda i: (Variable(i),), call)
+
+        for part, own in pairs:  # a part calls only those before it
+            known[part.call] = part.arguments or (), written(own)
+        return Expression(tuple(n for o in self.outputs for n in written(o)), individual.variables)
 
     def present(self, individual: Expression) -> Expression:
         """The formula that users see, whose functions are those that it calls."""
@@ -135,6 +143,14 @@ class Anatomy:
             if any(op in each.nodes for each in callers):
                 formula = replace(formula, functions=(op, *formula.functions))
         return formula
+
+
+def _subroutines(arities: Sequence[int], kind: str, taken: Sequence[str]) -> list[Part]:
+    names = (f"f{i}" for i in count(1) if f"f{i}" not in taken)
+    return [
+        Part(placeholder(next(names), arity, kind), tuple(range(arity)), on_columns=False)
+        for arity in arities
+    ]
 
 
 def _without_negated_numbers(nodes: Sequence[Node]) -> tuple[Node, ...]:

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from torchgp.errors import SettingsError, unknown
+from torchgp.errors import DataError, SettingsError, unknown
 from torchgp.estimators.parameters import NAMES, Parameters, settings_of
 from torchgp.export.plain import printable
 from torchgp.io.model import Fitted, Model
+from torchgp.io.predicting import column_names
 from torchgp.language.arrays import without_torch
 
 if TYPE_CHECKING:
@@ -64,6 +65,14 @@ class SymbolicEstimator(Parameters, Fitted, BaseEstimator):
     def _rows(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
         return validate_data(self, without_torch(X), dtype=_DTYPES, reset=False)
+
+    def _grouped_rows(self, X: Any, constants_by: Any) -> tuple[NDArray[Any], Any]:
+        """The inputs, and each row's group: `constants_by`, or else the model's column of `X`."""
+        model = self._model()
+        if model.group in column_names(X) and model.group not in model.variables:
+            labels = X[model.group] if constants_by is None else constants_by
+            X, constants_by = X.drop(columns=model.group), labels
+        return self._rows(X), constants_by
 
     def _variables(self) -> list[str]:
         unnamed = (f"x{i}" for i in range(self.n_features_in_))
@@ -133,6 +142,15 @@ def _chosen(parameters: dict[str, Any]) -> frozenset[str]:
 
 def row_values(values: Any) -> NDArray[Any] | None:
     return None if values is None else np.asarray(without_torch(values))
+
+
+def without_groups(X: Any, constants_by: Any) -> tuple[Any, NDArray[Any] | None, str]:
+    """`X` less the column that `constants_by` may name, each row's group, and that name."""
+    if not isinstance(constants_by, str):
+        return X, row_values(constants_by), name_of(constants_by, "group")
+    if constants_by not in (names := column_names(X)):
+        raise DataError(f"constants_by: {unknown('column', constants_by, map(str, names))}")
+    return X.drop(columns=constants_by), row_values(X[constants_by]), constants_by
 
 
 def name_of(column: Any, otherwise: str) -> str:

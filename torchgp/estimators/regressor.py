@@ -5,10 +5,8 @@ from typing import Any, Self
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from torchgp.errors import DataError, unknown
-from torchgp.estimators.base import SymbolicEstimator, name_of, row_values, target_names
+from torchgp.estimators.base import SymbolicEstimator, row_values, target_names, without_groups
 from torchgp.io.model import Floats
-from torchgp.io.predicting import column_names
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -41,12 +39,7 @@ class SymbolicRegressor(MultiOutputMixin, RegressorMixin, SymbolicEstimator):
         """
         from torchgp.problems.regression import Regression
 
-        group, target = name_of(constants_by, "group"), target_names(y)
-        if isinstance(constants_by, str):
-            group = constants_by
-            if group not in (names := column_names(X)):
-                raise DataError(f"constants_by: {unknown('column', group, map(str, names))}")
-            X, constants_by = X.drop(columns=group), X[group]
+        (X, labels, group), target = without_groups(X, constants_by), target_names(y)
         X, y = self._training(X, y, y_numeric=True, multi_output=True)
         problem = Regression(
             X,
@@ -54,7 +47,7 @@ class SymbolicRegressor(MultiOutputMixin, RegressorMixin, SymbolicEstimator):
             row_values(sample_weight),
             self._variables(),
             sigma=row_values(sigma),
-            groups=row_values(constants_by),
+            groups=labels,
             target=target,
         )
         self._search(problem, X, groups, group=group)
@@ -62,11 +55,7 @@ class SymbolicRegressor(MultiOutputMixin, RegressorMixin, SymbolicEstimator):
 
     def predict(self, X: Any, constants_by: Any = None) -> Floats:
         """A value for each row and target; not finite, with a warning, where it is undefined."""
-        model = self._model()
-        if model.group in column_names(X) and model.group not in model.variables:
-            labels = X[model.group] if constants_by is None else constants_by
-            X, constants_by = X.drop(columns=model.group), labels
-        return model.predict(self._rows(X), constants_by)
+        return self._model().predict(*self._grouped_rows(X, constants_by))
 
     def prediction_band(
         self, X: Any, level: float = 0.95, new_rows: bool = False

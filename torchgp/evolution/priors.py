@@ -83,7 +83,7 @@ def _anatomy(problem: Problem, settings: Settings, records: Sequence[Operator]) 
         raise SettingsError("template: it has no function or constant to find")
     if len(formula.members) != outputs:
         raise SettingsError(f"template: it must be {outputs} formula(s), parted by semicolons")
-    return Anatomy.template(formula, blanks)
+    return Anatomy.template(formula, blanks, settings.functions)
 
 
 def _column_types(

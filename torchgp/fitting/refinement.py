@@ -1,6 +1,7 @@
 """Refines a population's constants, for anyone's own loop."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,8 +19,6 @@ from torchgp.fitting.losses import LossFunction, resolve_loss
 from torchgp.fitting.objective import Effort, RowObjective
 from torchgp.fitting.optimisers import leave_alone, optimise, resolve_optimiser
 from torchgp.fitting.thresholds import fit_thresholds
-
-THRESHOLD_ROWS = 4096
 
 
 @torch.no_grad()
@@ -48,7 +47,8 @@ def refine(
     data, interpreter = programs.data(X, y, weights), programs.backend(backend)
     data = data.changed(loss=resolve_loss(loss, data.target, huber_delta, quantile))
     if optimiser is not leave_alone:
-        programs = _with_thresholds(programs, data, interpreter, iterations)
+        errors = partial(tree_errors, interpreter)
+        programs = fit_thresholds(programs, data, interpreter, errors, iterations)
     tuned = tunable(programs, data, interpreter)
     objective = RowObjective([(link(programs, tuned), data)], interpreter)
     optimum = optimise(optimiser, objective, Effort(iterations, learning_rate=learning_rate))
@@ -73,17 +73,6 @@ def row_losses(values: Tensor, data: Data) -> Tensor:
     return losses.nan_to_num(torch.inf, torch.inf)
 
 
-def _with_thresholds(programs: Population, data: Data, backend: Backend, rounds: int) -> Population:
-    some = data.thinned(THRESHOLD_ROWS)
-    moved = fit_thresholds(
-        programs,
-        some,
-        backend,
-        lambda each: row_losses(backend.values(link(each), some), some),
-        rounds,
-    )
-    if moved is programs or some is data:
-        return moved
-    return moved.where(
-        backend.loss(link(moved), data) < backend.loss(link(programs), data), programs
-    )
+def tree_errors(backend: Backend, programs: Population, data: Data) -> Tensor:
+    """`row_losses` of programs that are one tree each."""
+    return row_losses(backend.values(link(programs), data), data)

@@ -13,18 +13,22 @@ from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 
 COMPARISONS = {"lt": -1, "le": -1, "gt": 1, "ge": 1}  # the sign of a - b where each holds
+THRESHOLD_ROWS = 4096  # that are scanned; of more, a sample
+_PIECE_ROWS = 1 << 15  # whose errors are held at once
 
 
 def fit_thresholds(
     programs: Population,
     data: Data,
     backend: Backend,
-    errors: Callable[[Population], Tensor],
+    errors: Callable[[Population, Data], Tensor],
     rounds: int,
+    inputs: Callable[[Data], Data] = lambda rows: rows,
 ) -> Population:
     """Moves one such constant of each program a round, to where the loss is least.
 
-    `errors` gives the weighted loss (programs, rows) on `data`. No program gets worse.
+    `errors` gives the weighted loss (programs, rows) on some rows of `data`, and `inputs` gives
+    those rows as a subtree reads them. No program gets worse on `data`.
     """
     signs = sum(sign * (programs.codes == CODE[name]) for name, sign in COMPARISONS.items())
     assert isinstance(signs, Tensor)
@@ -34,12 +38,22 @@ def fit_thresholds(
         return programs
     some, free, signs = programs[owners], free[owners], signs[owners]
     order, counts = free.cumsum(1) - 1, free.sum(1, keepdim=True)
+    sample = data.sampled(THRESHOLD_ROWS)
+    pieces = [data[start : start + _PIECE_ROWS] for start in range(0, len(data), _PIECE_ROWS)]
+
+    def loss(each: Population) -> Tensor:
+        rows = pieces if len(pieces) > 1 else [data]
+        return torch.stack([errors(each, piece).sum(1) for piece in rows]).sum(0)
+
+    least, rows = loss(some), inputs(sample)
     for turn in range(min(rounds, int(counts.max()))):
         node = (free & (order == turn % counts)).long().argmax(1, keepdim=True)
         above = (signs != 0) & (some.starts <= node) & (some.positions > node)
         test = above.long().argmax(1, keepdim=True)
-        moved = _scanned(some, node, test, signs.gather(1, test), data, backend, errors)
-        some = moved.where(errors(moved).sum(1) < errors(some).sum(1), some)
+        sign = signs.gather(1, test)
+        moved = _scanned(some, node, test, sign, rows, backend, lambda each: errors(each, sample))
+        reached = loss(moved)
+        some, least = moved.where(reached < least, some), reached.minimum(least)
     return programs.with_constants(programs.constants.index_copy(0, owners, some.constants))
 
 

@@ -42,8 +42,8 @@ def faults(contents: Contents) -> Iterator[str]:
             yield "it has classes, but is no classifier"
     elif len(classes) < 2 or len(outputs) != len(classes) - (len(classes) == 2):
         yield f"it has {len(outputs)} output(s) for {len(classes)} class(es)"
-    if contents.group is not None and (contents.task != "regression" or len(outputs) > 1):
-        yield "it has groups, but is no regression of one target"
+    if contents.group is not None and contents.task == "custom":
+        yield "it has groups, but no table"
     if len(contents.result.noise) not in (0, len(outputs)):
         yield f"it has the noise of {len(contents.result.noise)} of {len(outputs)} target(s)"
     if any(each.logarithmic and not each.floor for each in contents.result.noise):

@@ -164,15 +164,15 @@ class Model(Contents, Fitted):
             return labels[(values > 0).astype(np.intp)]
         return labels[np.where(np.isnan(values).any(1), 0, values.argmax(1))]
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, groups: Any = None) -> Floats:
         """(rows, classes), in the order of `classes`; NaN where a formula is undefined."""
-        values = self._scores(X)
+        values = self._scores(X, groups)
         predicting.warn_of_undefined(~np.isnan(values))
         return predicting.probabilities(values)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, groups: Any = None) -> Floats:
         """The log odds of the second of two classes, or else (rows, classes) of scores."""
-        values = self._scores(X)
+        values = self._scores(X, groups)
         predicting.warn_of_undefined(~np.isnan(values))
         return values
 
@@ -203,10 +203,10 @@ class Model(Contents, Fitted):
         result = replace(self.result, front=alone, pick=0, ties=(), guesses=())
         return replace(self, result=result, variables=formula.variables[: len(used)])
 
-    def _scores(self, X: Any) -> Floats:
+    def _scores(self, X: Any, groups: Any) -> Floats:
         if self.task != "classification":
             raise SettingsError("only a classifier has probabilities and scores; this is none")
-        return self.evaluate(X)
+        return self.evaluate(X, groups)
 
     def _require_groups(self) -> None:
         if self.group is None:

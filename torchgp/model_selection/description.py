@@ -17,7 +17,6 @@ from torchgp.model_selection.drift import Drift
 from torchgp.model_selection.likelihood import error_nats
 from torchgp.model_selection.vicinity import Vicinity
 from torchgp.problems.classification import ClassScorer
-from torchgp.problems.groups import GroupScorer
 from torchgp.problems.rows import RowScorer
 from torchgp.problems.scorer import Scorer
 from torchgp.problems.targets import TargetScorer
@@ -50,9 +49,9 @@ class Description:
     def constant_nats(self) -> float:
         """The nats that state a constant as finely as the data can tell it."""
         scorer, rows = self.scorer, self.scorer.observations(self.data)
+        groups = scorer.groups_in(self.data)
         if isinstance(scorer, ClassScorer):
-            return 0.5 * math.log(rows)
-        groups = len(scorer.sheets(self.data)) if isinstance(scorer, GroupScorer) else 1
+            return 0.5 * math.log(rows / groups)
         unexplained = max(scorer.unexplained(max(self.level, scorer.least_loss)), 1e-300)
         return 1.5 + 0.5 * math.log(rows / groups / unexplained)
 

@@ -70,7 +70,7 @@ def exact_fit(program: Population, scorer: Scorer, reference: Data) -> Exact | N
 def _within_rounding(program: Population, scorer: TargetScorer, reference: Data) -> Exact | None:
     constants, loss = int(scorer.parameters(program, reference)), scorer.loss(program, reference)
     if isinstance(scorer, GroupScorer):
-        fits = 2 * constants <= len(reference) and bool(loss <= scorer.least_loss)
+        fits = 2 * constants <= scorer.observations(reference) and bool(loss <= scorer.least_loss)
         return Exact(program, scorer, reference, scorer.least_loss) if fits else None
     if program.arities.any() and ROWS_PER_CONSTANT * constants > scorer.observations(reference):
         return None

@@ -257,14 +257,17 @@ def _regression_starts(scorer: RowScorer, data: Data) -> Population:
 
 def _logistic(scorer: ClassScorer, data: Data) -> list[Candidate]:
     arguments = scorer.classes, scorer.grammar.vocabulary.variables, _most_terms(scorer)
-    found = baselines.logistic_regression(data, *arguments)
+    found = baselines.logistic_regression(scorer.labelled(data), *arguments)
     return [Candidate(*found, is_baseline=True)] * len(_allowed([found.formula], scorer))
 
 
 def _baselines(polisher: Polisher, starts: Population) -> list[Candidate]:
     scorer, evidence = polisher.scorer, polisher.description
     if isinstance(scorer, ClassScorer):
-        return _logistic(scorer, polisher.data) if scorer.repeats == 1 else []
+        pooled = _logistic(scorer, polisher.data) if scorer.repeats == 1 else []
+        if scorer.rows_apart:
+            return pooled
+        return polisher.fitted(polisher.programs([each.formula for each in pooled]))
     if len(starts) == 0:
         return []
     assert isinstance(evidence, Evidence)

@@ -18,9 +18,10 @@ from torchgp.engine.primitives import LOG_SUM, PRIMITIVES
 from torchgp.errors import DataError, SettingsError, unknown
 from torchgp.language.front import Member
 from torchgp.language.losses import AUTO, LOGISTIC
+from torchgp.problems.groups import GroupScorer
 from torchgp.problems.labels import encoded
 from torchgp.problems.problem import TableProblem
-from torchgp.problems.rows import RowScorer, Sheet
+from torchgp.problems.rows import RowScorer, Subproblem
 from torchgp.problems.scorer import TRUTH, Scorer
 from torchgp.settings import Settings
 
@@ -33,6 +34,7 @@ class Classification(TableProblem):
 
     For two classes a formula gives the log odds of the second. For more, a team gives a score for
     each, and their softmax the probabilities. `class_weight` is "balanced", or a weight by label.
+    With `groups`, a label for each row, each group gets its own constants.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Classification(TableProblem):
         variables: Sequence[str] | None = None,
         *,
         class_weight: str | Mapping[Any, float] | None = None,
+        groups: Any = None,
         target: str = "y",
     ) -> None:
         self.target = target
@@ -58,10 +61,11 @@ class Classification(TableProblem):
             weights = weights if self.weights is None else weights * self.weights
             self.weights = weights / weights.mean()
         self.outputs = tuple(map(str, self.classes[len(self.classes) == 2 :]))
+        self._take_groups(groups)
 
     def _class_weights(self, given: str | Mapping[Any, float]) -> Tensor:
         if given == "balanced":
-            return 1 / self.y.long().bincount(self.weights, len(self.classes)).double()
+            return 1 / _totals(self.y, self.weights, len(self.classes))
         if not isinstance(given, Mapping):
             raise SettingsError(f'class_weight must be "balanced" or a mapping, not {given!r}')
         for label, weight in given.items():
@@ -76,19 +80,22 @@ class Classification(TableProblem):
     def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
         if settings.loss not in (AUTO, "squared"):
             raise SettingsError("loss: a classification minimises the log loss; leave it unset")
-        return ClassScorer(self.data(grammar.device, LOGISTIC), grammar, backend, len(self.classes))
+        given = self.data(grammar.device, LOGISTIC), grammar, backend, len(self.classes)
+        if self.groups:
+            return GroupedClassScorer(*given, names=self.groups, settings=settings)
+        return ClassScorer(*given)
 
 
 class ClassScorer(RowScorer):
     """A softmax's loss on a row is the logistic loss of its class's lead over the others.
 
-    So each class has a sheet of its rows, and every back end's kernel serves.
+    So each class has a subproblem of its rows, and every back end's kernel serves.
     """
 
     def __init__(self, table: Data, grammar: Grammar, backend: Backend, classes: int) -> None:
         super().__init__(table, grammar, backend)
         self.classes = classes
-        counts = table.target.long().bincount(table.weights, classes).double()
+        counts = _totals(self.targets(table)[0], table.weights, classes)
         self.priors = (counts / counts.sum()).clamp(min=1e-12)
         self.baseline = float(-(self.priors * self.priors.log()).sum())
         self.least_loss = min(SURE, 0.1 / len(table))
@@ -96,12 +103,17 @@ class ClassScorer(RowScorer):
         if classes > 2:
             self.predictors = tuple(_lead(self.anatomy.outputs, own) for own in range(classes))
 
-    def divide(self, data: Data) -> list[Sheet]:
+    def labelled(self, data: Data) -> Data:
+        """`data` with each row's class as its one target."""
+        return data.changed(y=self.targets(data)[0])
+
+    def divide(self, data: Data) -> list[Subproblem]:
+        data = self.labelled(data)
         if self.classes == 2:
-            return super().divide(data)
+            return [Subproblem(slice(None), data)]
         certain = data.changed(y=torch.ones_like(data.target))
         rows = [(data.target == own).nonzero()[:, 0] for own in range(self.classes)]
-        return [Sheet(each.to(data.device), certain[each]) for each in rows]
+        return [Subproblem(each.to(data.device), certain[each]) for each in rows]
 
     def constants(self) -> list[float]:
         ones, scores = super().constants(), self.priors.log()
@@ -115,26 +127,39 @@ class ClassScorer(RowScorer):
         return outputs if self.classes > 2 else torch.cat([torch.zeros_like(outputs), outputs], -2)
 
     def clues(self, leader: Population, data: Data) -> Tensor:
-        truth = one_hot(data.target.long(), self.classes).T.double()
+        truth = one_hot(self.targets(data)[0].long(), self.classes).T.double()
         return torch.cat([truth, truth - self._scores(self.outputs(leader, data)[0]).softmax(0)])
 
     def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
-        objective = self.objective(programs, data, tuned)
-        return 2 * objective.gram(objective.start)[:, 1:, 1:]
+        return 2 * torch.stack(self.grams(programs, data, tuned)).sum(0)[:, 1:, 1:]
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
+        pieces = [data]
+        if self.rows_apart:
+            pieces = [data[start : start + (1 << 14)] for start in range(0, len(data), 1 << 14)]
         right = torch.zeros_like(loss)
-        for start in range(0, len(data), 1 << 14):
-            rows = data[start : start + (1 << 14)]
-            found = self._scores(self.outputs(programs, rows)).max(1).indices
-            right += (found == rows.target.to(data.device)).sum(1)
+        for rows in pieces:
+            found = self._scores(self.fitted_values(programs, rows)).max(1).indices
+            right += (found == self.targets(rows).to(data.device)).sum(1)
         pairs = zip(super().members(programs, loss, data), right.tolist(), strict=True)
         return [replace(member, accuracy=count / len(data)) for member, count in pairs]
 
     def loss_of(self, predictions: Tensor, data: Data) -> float:
-        losses = cross_entropy(self._scores(predictions).T, data.target.long(), reduction="none")
+        labels = self.targets(data)[0].long()
+        losses = cross_entropy(self._scores(predictions).T, labels, reduction="none")
         losses = losses.nan_to_num(math.inf, math.inf)
         return float((losses if data.weights is None else losses * data.weights).mean())
+
+
+class GroupedClassScorer(GroupScorer, ClassScorer):
+    """A classification with constants for each group."""
+
+
+def _totals(labels: Tensor, weights: Tensor | None, classes: int) -> Tensor:
+    """(classes,): the weight of each. A weighted `bincount` would not repeat on a GPU."""
+    if weights is None:
+        return labels.long().bincount(minlength=classes).double()
+    return torch.stack([weights[labels == own].sum(dtype=torch.float64) for own in range(classes)])
 
 
 def _is_truth_table(X: Tensor) -> bool:

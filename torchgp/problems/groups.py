@@ -7,31 +7,34 @@ there, so the rest of the search treats it as any other.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import pad
 
-from torchgp.engine.backend import Backend
-from torchgp.engine.chains import terms_and_weights
-from torchgp.engine.codes import CONSTANT, WAVES
+from torchgp.engine.codes import CONSTANT, POW, WAVES
 from torchgp.engine.data import Data
-from torchgp.engine.grammar import Grammar
-from torchgp.engine.linking import Linked, link_outputs, write_back
+from torchgp.engine.grouped import GroupedData, values_by_group
+from torchgp.engine.linking import link_outputs, write_back
 from torchgp.engine.population import Population
 from torchgp.errors import SettingsError
+from torchgp.fitting.grouped import GroupObjective
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.linear import solve_linear
-from torchgp.fitting.objective import Effort, Objective, Optimiser, RowObjective
-from torchgp.fitting.optimisers import optimise
+from torchgp.fitting.objective import Effort, Optimiser
+from torchgp.fitting.optimisers import resolve_optimiser
 from torchgp.fitting.refinement import row_losses
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member
-from torchgp.language.nodes import Variable
-from torchgp.problems.rows import Sheet
+from torchgp.language.nodes import Node, Variable
+from torchgp.problems.rows import RowScorer
 from torchgp.problems.sampling import Rows
-from torchgp.problems.scorer import Demand, Refined, share_saved
-from torchgp.problems.targets import TargetScorer, Variances
+from torchgp.problems.scorer import Demand, Refined
+from torchgp.settings import Settings
 
 SCORING, FINAL = Effort(8, tolerance=1e-4), Effort(60, tolerance=1e-10)
 LEAST_GROUPS, LEAST_ROWS = 4, 24  # in a sample, and in each of its groups
@@ -42,71 +45,72 @@ FREQUENCIES, FREQUENCY_RANGE, SCANNED_CONSTANTS = 48, 4.0, 4
 OFF_ROUND = 1 + math.pi * 1e-11
 
 
-class _Apart(Objective):
-    """Each program once for each group, group after group."""
+class Fit(NamedTuple):
+    """Programs fitted to each group."""
 
-    def __init__(self, programs: Linked, sheets: Sequence[Sheet], backend: Backend) -> None:
-        self.parts = [RowObjective([(programs, sheet.data)], backend) for sheet in sheets]
-        self.backend, self.precision, self.total_weight = backend, self.parts[0].precision, 1
-        self.start = programs.parameters.repeat(len(sheets), 1)
+    programs: Population
+    tuned: Tensor  # (programs, nodes): the constants that each group has its own of
+    parameters: Tensor  # (groups, programs, parameters)
+    loss: Tensor  # (programs,)
 
-    def gram(
-        self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
-    ) -> Tensor:
-        groups = len(self.parts)
-        ceilings = [None] * groups if ceiling is None else ceiling.tensor_split(groups)
-        each = zip(self.parts, parameters.tensor_split(groups), ceilings, strict=True)
-        return torch.cat([part.gram(own, limit, curvature) for part, own, limit in each])
+    def at(self, parameters: Tensor) -> Population:
+        """The programs with one row of `parameters` each."""
+        return self.programs.with_constants(write_back(self.programs, self.tuned, parameters))
 
-    def loss(self, parameters: Tensor) -> Tensor:
-        each = zip(self.parts, parameters.tensor_split(len(self.parts)), strict=True)
-        return torch.cat([part.loss(own) * part.total_weight for part, own in each])
+    def by_group(self, place: int) -> Population:
+        """One of the programs, once for each group."""
+        copies = [place] * len(self.parameters)
+        own = self._replace(programs=self.programs[copies], tuned=self.tuned[copies])
+        return own.at(self.parameters[:, place])
 
 
-class GroupScorer(TargetScorer):
-    """The target's second column is each row's group."""
+class _Grouping:
+    """The groups that some rows have, numbered from 0, and their share of each subproblem."""
+
+    def __init__(self, data: Data, scorer: RowScorer) -> None:
+        present, self.group = data.target[:, -1].unique(return_inverse=True)
+        self.present = present.long()
+        self.subproblems = [
+            GroupedData(own, self.group[rows], len(present))
+            for rows, own in scorer.subproblems(data)
+        ]
+        self.inputs = GroupedData(Data(data.X, dtype=data.dtype), self.group, len(present))
+        #: Model selection asks for a batch's loss, errors and information, which take one fit.
+        self.last: Fit | None = None
+
+
+class GroupScorer(RowScorer):
+    """A mixin for a scorer of rows. The target's last column is each row's place in `names`."""
 
     rows_apart = False
 
-    def __init__(
-        self,
-        table: Data,
-        grammar: Grammar,
-        backend: Backend,
-        variances: Variances | None,
-        names: Sequence[str],
-    ) -> None:
-        if grammar.anatomy.subroutines or grammar.keeps_whole:
-            raise SettingsError("groups cannot be combined with functions or integer_constants")
-        super().__init__(table, grammar, backend, variances)
-        self.names = names
+    def __init__(self, *arguments: Any, names: Sequence[str], settings: Settings) -> None:
+        if settings.optimiser == "none":
+            raise SettingsError(
+                "optimiser: a group gets constants of its own only by fitting them, so groups "
+                'have no meaning with "none"; choose an optimiser, such as "lm"'
+            )
+        self.names, self._settings = names, settings
+        self._optimiser = resolve_optimiser(settings.optimiser)
+        super().__init__(*arguments)
+
+    def forget_samples(self) -> None:
+        super().forget_samples()
+        self._groupings = WeakKeyDictionary[Data, _Grouping]()
+
+    def _grouping(self, data: Data) -> _Grouping:
+        if data not in self._groupings:
+            self._groupings[data] = _Grouping(data, self)
+        return self._groupings[data]
 
     def targets(self, data: Data) -> Tensor:
-        return data.target.T[:1]
+        return data.target.T[:-1]
 
-    def divide(self, data: Data) -> list[Sheet]:
-        (pooled,) = self.by_target(data)
-        return [Sheet(rows.to(data.device), pooled[rows]) for rows in _rows_by_group(data)]
-
-    def anchors(self, programs: Population) -> list[Population]:
-        """Each program once for each of the table's groups, with that group's constants."""
-        constants = self._fitted(programs, self.table, SCORING)[0]
-        groups = self.table.target[:, 1].unique().long().to(programs.device)
-        every = programs.constants.repeat(len(self.names), 1, 1).index_copy(0, groups, constants)
-        return [
-            programs[[place] * len(self.names)].with_constants(every[:, place])
-            for place in range(len(programs))
-        ]
-
-    def predictions(self, anchors: Sequence[Population], data: Data) -> Tensor:
-        values = torch.empty(len(anchors), 1, len(data), dtype=torch.float64, device=data.device)
-        for rows in _rows_by_group(data):
-            own = [each[int(data.target[rows[0], 1])] for each in anchors]
-            values[..., rows] = super().predictions(own, data[rows])
-        return values
+    def groups_in(self, data: Data) -> int:
+        return len(self._grouping(data).present)
 
     def spread(self, data: Data, count: int, rng: Generator) -> Rows:
-        groups, device = _rows_by_group(data), rng.device
+        groups, device = self._grouping(data).inputs.rows, rng.device
         order = torch.randperm(len(groups), generator=rng, device=device)
         chosen = order[: max(round(math.sqrt(count) / 2), LEAST_GROUPS)].tolist()
         each = max(count // len(chosen), LEAST_ROWS)
@@ -114,163 +118,201 @@ class GroupScorer(TargetScorer):
         pairs = zip(chosen, shuffles, strict=True)
         return Rows(torch.cat([groups[g].to(device)[order[:each]] for g, order in pairs]))
 
-    def _apart(self, programs: Population, data: Data, tuned: Tensor) -> _Apart:
-        (linked,) = link_outputs(programs, self.anatomy, tuned)
-        return _Apart(linked, self.sheets(data), self.backend)
+    def tuned(self, programs: Population) -> Tensor:
+        """Whole constants are all round, so then only exponents count as shared."""
+        if self.grammar.keeps_whole:
+            return programs.is_constant & (programs.codes.roll(-1, 1) != POW)
+        return programs.codes == CONSTANT
+
+    def _objective(
+        self, programs: Population, data: Data, tuned: Tensor, squares: bool = False
+    ) -> GroupObjective:
+        linked = link_outputs(programs, self.anatomy, tuned, self.predictors)
+        rows = [each.as_squares if squares else each for each in self._grouping(data).subproblems]
+        return GroupObjective(list(zip(linked, rows, strict=True)), self.backend)
+
+    def fit(self, programs: Population, data: Data) -> Fit:
+        """The fit by which programs are scored. As in any search, the polish is by LM."""
+        grouping, final = self._grouping(data), data is self.table
+        if (found := grouping.last) is None or found.programs is not programs:
+            rate = self._settings.learning_rate
+            effort = replace(FINAL if final else SCORING, learning_rate=rate, check=self.check)
+            optimiser = levenberg_marquardt if final and self._settings.polish else self._optimiser
+            found = grouping.last = self._fitted(programs, data, optimiser, effort)
+        return found
 
     def _fitted(
-        self, programs: Population, data: Data, effort: Effort | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """The constants (groups, programs, nodes), and the loss (programs,)."""
-        effort = effort or replace(FINAL if data is self.table else SCORING, check=self.check)
-        groups, tuned = len(self.sheets(data)), programs.codes == CONSTANT
-        objective = self._apart(programs, data, tuned)
-        constants, loss = self._weighed(programs, data)
-        if len(waves := _one_frequency(programs)):
-            starts = self._scanned(programs[waves], data)
-            constants[:, waves] = starts[0].where(
-                (starts[1] < loss[:, waves])[..., None], constants[:, waves]
+        self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
+    ) -> Fit:
+        tuned, shape = self.tuned(programs), (self.groups_in(data), len(programs))
+        objective = self._objective(programs, data, tuned)
+        shared = objective.start
+        start = self._weighed(programs, data, shared).unflatten(0, shape)
+        if len(waves := _one_frequency(programs, tuned)):
+            scanned = self._scanned(programs[waves], data)
+            start[:, waves] = pad(scanned, (0, start.shape[2] - scanned.shape[2]))
+        objective.start = start.flatten(0, 1)
+        minimise = partial(self.minimised, optimiser=optimiser, effort=effort)
+        parameters, sums, _ = objective.in_batches(minimise, tuned.sum(1))
+        if self.grammar.rules_on_constants:
+            every = torch.arange(len(programs), device=programs.device).repeat(shape[0])
+            kept = self.obeys(Fit(programs[every], tuned[every], start, sums).at(parameters))
+            parameters = parameters.where(kept[:, None], shared)
+            sums = sums.where(kept, objective.loss(shared))
+        loss = sums.view(shape).sum(0) / data.total_weight
+        return Fit(programs, tuned, parameters.unflatten(0, shape), loss)
+
+    def _weighed(self, programs: Population, data: Data, start: Tensor) -> Tensor:
+        """`start` (groups * programs, parameters) with each group's best linear weights."""
+        weights = self.linear_weights(programs, data) if self._settings.linear_scaling else None
+        start = start.clone()
+        if weights is not None and weights.any():
+            solved = solve_linear(self._objective(programs, data, weights, squares=True))
+            tuned, groups = self.tuned(programs), self.groups_in(data)
+            owner, slot, own = (
+                each[weights]
+                for each in (
+                    torch.arange(len(programs), device=start.device)[:, None].expand_as(tuned),
+                    tuned.cumsum(1) - 1,
+                    weights.cumsum(1) - 1,
+                )
             )
-        copies = programs[torch.arange(len(programs), device=programs.device).repeat(groups)]
-        copies, tuned = copies.with_constants(constants.flatten(0, 1)), tuned.repeat(groups, 1)
-        objective.start = link_outputs(copies, self.anatomy, tuned)[0].parameters
-        found = optimise(levenberg_marquardt, objective, effort)
-        constants = write_back(copies, tuned, found.parameters)
-        loss = found.loss.view(groups, -1).sum(0) / data.total_weight
-        return constants.view(groups, *programs.codes.shape), loss
+            by_group = solved.view(groups, len(programs), -1)
+            start.view(groups, len(programs), -1)[:, owner, slot] = by_group[:, owner, own]
+        return start
 
-    def _weighed(self, programs: Population, data: Data) -> tuple[Tensor, Tensor]:
-        """Each group's constants with its best weights, and its loss (groups, programs)."""
-        sheets = self.sheets(data)
-        weights = terms_and_weights(programs)[1]
-        weights &= sheets[0].data.loss.has_linear_weights and self.anatomy.is_plain
-        (linked,) = link_outputs(programs, self.anatomy, weights)
-        squares = [Sheet(rows, own.as_squares) for rows, own in sheets]
-        objective = _Apart(linked, squares, self.backend)
-        solved = solve_linear(objective) if weights.any() else objective.start
-        constants = [write_back(programs, weights, each) for each in solved.chunk(len(sheets))]
-        needed = bool(_one_frequency(programs).numel())
-        loss = objective.loss(solved) if needed else solved.new_zeros(len(solved))
-        return torch.stack(constants), loss.view(len(sheets), -1)
-
-    def _scanned(self, programs: Population, data: Data) -> tuple[Tensor, Tensor]:
-        """As `_weighed`, at each group's best frequency: LM finds only one that is close."""
-        factors = torch.logspace(-1, 1, FREQUENCIES, FREQUENCY_RANGE, device=programs.device)
-        copies = programs[torch.arange(len(programs), device=programs.device).repeat(FREQUENCIES)]
-        factors = factors.repeat_interleave(len(programs))[:, None].double()
-        copies = copies.with_constants(copies.constants * factors.where(_in_waves(copies), 1.0))
-        constants, loss = (
-            each.unflatten(1, (FREQUENCIES, -1)) for each in self._weighed(copies, data)
+    def _scanned(self, programs: Population, data: Data) -> Tensor:
+        """(groups, programs, parameters) at the best frequencies: LM finds only a close one."""
+        factors = programs.constants.new_tensor(FREQUENCY_RANGE) ** torch.linspace(
+            -1, 1, FREQUENCIES + 1, dtype=torch.float64, device=programs.device
         )
-        loss, best = loss.min(1)
-        return constants.take_along_dim(best[:, None, :, None], 1)[:, 0], loss
+        copies = programs[torch.arange(len(programs), device=programs.device).repeat(len(factors))]
+        factors, tuned = factors.repeat_interleave(len(programs))[:, None], self.tuned(copies)
+        scaled = factors.where(_in_waves(copies, tuned), 1.0)
+        copies = copies.with_constants(copies.constants * scaled)
+        objective = self._objective(copies, data, tuned)
+        tried = self._weighed(copies, data, objective.start)
+        best = objective.loss(tried).view(-1, FREQUENCIES + 1, len(programs)).argmin(1)
+        tried = tried.view(len(best), FREQUENCIES + 1, len(programs), -1)
+        return tried.take_along_dim(best[:, None, :, None], 1)[:, 0]
 
     def loss(self, programs: Population, data: Data) -> Tensor:
-        return self._fitted(programs, data)[1]
+        return self.fit(programs, data).loss
 
-    def refine(
+    def optimised(
         self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
     ) -> Refined:
-        iterations = max(effort.iterations, SCORING.iterations)
-        constants, loss = self._fitted(programs, data, replace(effort, iterations=iterations))
-        middle = constants.median(0).values * OFF_ROUND
-        middle = middle.where(programs.codes == CONSTANT, programs.constants)
-        return self._allowed(Refined(programs.with_constants(middle), loss, loss), programs)
+        effort = replace(effort, iterations=max(effort.iterations, SCORING.iterations))
+        found = self._fitted(programs, data, optimiser, effort)
+        middle = found.parameters.median(0).values
+        if self.grammar.keeps_whole:  # a 0 or a 1 would be simplified away, though groups differ
+            differ = (found.parameters != middle).any(0) & (middle.abs() <= 1)
+            middle = middle.where(~differ, middle.new_tensor(2.0).copysign(middle))
+        else:
+            middle = middle * OFF_ROUND
+        return Refined(found.at(middle), found.loss, found.loss)
 
     def weigh(self, programs: Population, data: Data) -> Population:
         return programs
 
-    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
+    def grams(self, programs: Population, data: Data, tuned: Tensor) -> list[Tensor]:
         """What a group of average size says of its own constants, were they the medians."""
-        objective = self._apart(programs, data, tuned)
-        gram = objective.gram(objective.start).unflatten(0, (len(objective.parts), -1)).mean(0)
-        variance = self.loss(programs, data).clamp(min=self.least_loss)
-        return gram[:, 1:, 1:] / variance[:, None, None]
+        objective, shape = self._objective(programs, data, tuned), (self.groups_in(data), -1)
+        apart = (GroupObjective([view], self.backend) for view in objective.views)
+        return [each.gram(each.start).unflatten(0, shape).mean(0) for each in apart]
 
-    def _values(self, programs: Population, constants: Tensor, data: Data) -> Tensor:
-        """(programs, rows), each row with the `constants` of its group."""
-        values = constants.new_empty(len(programs), len(data))
-        for own, (rows, sheet) in zip(constants, self.sheets(data), strict=True):
-            values[:, rows] = self.outputs(programs.with_constants(own), sheet)[:, 0].double()
-        return values
+    def _values(
+        self, programs: Population, tuned: Tensor, parameters: Tensor, rows: GroupedData
+    ) -> Tensor:
+        """(programs, outputs, rows), from `parameters` (groups * programs, parameters)."""
+        linked = link_outputs(programs, self.anatomy, tuned)
+        return torch.stack(
+            [values_by_group(self.backend, p.at(parameters), rows) for p in linked], 1
+        )
 
     def fitted_values(self, programs: Population, data: Data) -> Tensor:
-        return self._values(programs, self._fitted(programs, data)[0], data)[:, None]
+        _, tuned, parameters, _ = self.fit(programs, data)
+        return self._values(programs, tuned, parameters.flatten(0, 1), self._grouping(data).inputs)
 
-    def _columns_of(self, data: Data) -> list[Data]:
-        return self.by_target(data)
+    def anchors(self, programs: Population) -> list[Population]:
+        """Each program once for each of `names`, with that group's constants."""
+        effort = replace(SCORING, check=self.check)
+        found = self._fitted(programs, self.table, levenberg_marquardt, effort)
+        every = found.parameters.median(0).values.repeat(len(self.names), 1, 1)
+        every[self._grouping(self.table).present] = found.parameters
+        return [found._replace(parameters=every).by_group(p) for p in range(len(programs))]
+
+    def predictions(self, anchors: Sequence[Population], data: Data) -> Tensor:
+        inputs = Data(data.X, dtype=torch.float64)
+        rows, values = GroupedData(inputs, data.target[:, -1].long(), len(self.names)), []
+        for each in anchors:
+            tuned = self.tuned(each[:1])
+            values.append(self._values(each[:1], tuned, each.constants[:, tuned[0]], rows))
+        return torch.cat(values)
 
     def errors(self, programs: Population, data: Data) -> Tensor:
-        return row_losses(self.fitted_values(programs, data)[:, 0], self.by_target(data)[0])
+        _, tuned, parameters, _ = self.fit(programs, data)
+        errors = programs.constants.new_zeros(len(programs), len(data))
+        views = self._objective(programs, data, tuned).views
+        for (linked, grouped), (rows, own) in zip(views, self.subproblems(data), strict=True):
+            if len(own):
+                values = values_by_group(self.backend, linked.at(parameters.flatten(0, 1)), grouped)
+                errors[:, rows] += row_losses(values, own)
+        return errors
 
     def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
         """Each program is guided by one group, and they take turns."""
-        constants, sheets = self._fitted(programs, data)[0], self.sheets(data)
-        every = torch.arange(len(programs), device=programs.device)
-        programs = programs.with_constants(constants[every % len(sheets), every])
-        (pooled,) = self.by_target(data)
-        found = (
-            self._demand_of_root(programs, pooled)
-            if self.anatomy.is_plain
-            else self._demand_of_part(programs, part, [Sheet(slice(None), pooled)], pooled)
-        )
-        own = torch.zeros_like(found.target)
-        for group, (rows, _) in enumerate(sheets):
-            own[group :: len(sheets), rows] = 1
-        return found._replace(weights=own if found.weights is None else own * found.weights)
+        found, every = self.fit(programs, data), torch.arange(len(programs), device=programs.device)
+        turn = every % self.groups_in(data)
+        pooled = super().demand(found.at(found.parameters[turn, every]), part, data)
+        own = (self._grouping(data).group == turn[:, None]).to(pooled.target.dtype)
+        return pooled._replace(weights=own if pooled.weights is None else own * pooled.weights)
 
     def parameters(self, programs: Population, data: Data) -> Tensor:
-        return super().parameters(programs, data) * len(self.sheets(data))
+        return self.tuned(programs).sum(1) * self.groups_in(data)
+
+    def sizes(self, programs: Population) -> Tensor:
+        if self.anatomy.is_plain:
+            return programs.sizes
+        written = map(self.anatomy.inlined, programs.expressions())
+        return programs.sizes.new_tensor([each.size for each in written])
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
-        constants, loss = self._fitted(programs, data)
-        squares = (self._values(programs, constants, data) - data.target[:, 0].to(data.device)) ** 2
-
-        def mean(weights: Tensor | None) -> Tensor:
-            return (squares if weights is None else squares * weights.to(data.device)).mean(1)
-
-        kept, (variance,) = self._without_gross_errors(data)
-        r2, chi2 = share_saved(mean(kept.weights) * len(data) / kept.total_weight, variance), None
-        if self.variances is not None and data is self.table:
-            freedom = (len(data) - self.parameters(programs, data)).clamp(min=1)
-            chi2 = (mean(self.variances[0]) * self.variances[1] * len(data) / freedom).tolist()
-        names = [self.names[int(group)] for group in data.target[:, 1].unique()]
-        members = []
-        for place, formula in enumerate(programs.expressions()):
-            tuned = programs.codes[place] == CONSTANT
-            own = dict(zip(names, map(tuple, constants[:, place, tuned].tolist()), strict=True))
-            formula = self._named(formula, tuned.tolist())
-            reduced = None if chi2 is None else chi2[place]
-            members.append(
-                Member(
-                    formula, float(loss[place]), float(r2[place]), reduced_chi2=reduced, groups=own
-                )
-            )
+        found = self.fit(programs, data)
+        names = [self.names[group] for group in self._grouping(data).present.tolist()]
+        members = super().members(programs, found.loss, data)
+        for place, individual in enumerate(programs.expressions()):
+            formula, used = self._named(individual, found.tuned[place].tolist())
+            own = map(tuple, found.parameters[:, place, used].tolist())
+            groups = dict(zip(names, own, strict=True))
+            members[place] = replace(members[place], expression=formula, groups=groups)
         return members
 
-    def _named(self, individual: Expression, tuned: list[bool]) -> Expression:
-        """With a new variable for each constant that is marked."""
-        variables = individual.variables
-        names = (f"c{i}" for i in count(1) if f"c{i}" not in variables)
-        places, nodes = count(len(variables)), []
-        for node, is_tuned in zip(individual.nodes, tuned, strict=False):
-            nodes.append(Variable(next(places)) if is_tuned else node)
-            variables += (next(names),) if is_tuned else ()
-        return self.anatomy.inlined(Expression(tuple(nodes), variables))
+    def _named(self, individual: Expression, tuned: list[bool]) -> tuple[Expression, list[int]]:
+        """With a new variable for each tuned constant that has an effect; and which those are.
+
+        Functions are written out, since a body can refer to nothing but its arguments.
+        """
+        slots, first = count(), len(individual.variables)
+        # Until then, the new variables are negative, so that none is taken for an argument.
+        pairs = zip(individual.nodes, tuned, strict=False)
+        marked = tuple(Variable(~next(slots)) if is_tuned else node for node, is_tuned in pairs)
+        nodes = self.anatomy.inlined(Expression(marked, individual.variables)).nodes
+        used = sorted({~n.index for n in nodes if isinstance(n, Variable) and n.index < 0})
+        new: dict[Node, Node] = {Variable(~s): Variable(first + i) for i, s in enumerate(used)}
+        free = (f"c{i}" for i in count(1) if f"c{i}" not in individual.variables)
+        variables = (*individual.variables, *(next(free) for _ in used))
+        renamed = tuple(new.get(n, n) if isinstance(n, Variable) else n for n in nodes)
+        return Expression(renamed, variables), used
 
 
-def _in_waves(programs: Population) -> Tensor:
+def _in_waves(programs: Population, tuned: Tensor) -> Tensor:
     """Marks the tuned constants within a sine or a cosine."""
     waves = torch.isin(programs.codes, programs.codes.new_tensor(WAVES))
-    return (programs.codes == CONSTANT) & (programs.inherited(waves) > 0)
+    return tuned & (programs.inherited(waves) > 0)
 
 
-def _one_frequency(programs: Population) -> Tensor:
+def _one_frequency(programs: Population, tuned: Tensor) -> Tensor:
     """The places of the short programs that have a frequency, and at most a phase beside it."""
-    within, constants = _in_waves(programs).sum(1), (programs.codes == CONSTANT).sum(1)
-    return ((within > 0) & (within <= 2) & (constants <= SCANNED_CONSTANTS)).nonzero()[:, 0]
-
-
-def _rows_by_group(data: Data) -> tuple[Tensor, ...]:
-    groups, order = data.target[:, 1].sort(stable=True)
-    return order.split(groups.unique_consecutive(return_counts=True)[1].tolist())
+    within = _in_waves(programs, tuned).sum(1)
+    return ((within > 0) & (within <= 2) & (tuned.sum(1) <= SCANNED_CONSTANTS)).nonzero()[:, 0]

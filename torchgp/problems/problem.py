@@ -1,5 +1,6 @@
 """What a search is asked to solve."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
@@ -14,8 +15,9 @@ from torchgp.engine.backend import Backend
 from torchgp.engine.data import Data, checked_rows
 from torchgp.engine.grammar import Grammar
 from torchgp.errors import DataError
-from torchgp.language.front import Member
+from torchgp.language.front import Member, group_name
 from torchgp.language.losses import SQUARED, Loss
+from torchgp.problems.labels import encoded
 from torchgp.problems.scorer import Scorer
 from torchgp.settings import Settings
 
@@ -24,6 +26,8 @@ _CHUNK_ROWS = 1 << 18
 
 
 class Problem(ABC):
+    """Inputs, the names of the outputs, and a way to score formulas for them."""
+
     X: Tensor  # (rows, variables)
     variables: tuple[str, ...]
     #: The name of what each formula of an individual gives. Several make a team.
@@ -38,6 +42,7 @@ class Problem(ABC):
 
     @cached_property
     def positive_columns(self) -> frozenset[int]:
+        """Those that are negative on no row."""
         return frozenset((self.X.amin(0) >= 0).nonzero()[:, 0].tolist())
 
     def _name_columns(self, given: Any, variables: Sequence[str] | None) -> None:
@@ -61,6 +66,8 @@ class TableProblem(Problem):
     weights: Tensor | None  # (rows,), with a mean of 1
     kept: Tensor | None  # (rows given,): those of a weight above zero, if any were dropped
     numbers: np.ndarray | None = None  # (rows,): their places in the user's table, if any are gone
+    #: The labels of groups that have their own constants. Each row's is the last column of `y`.
+    groups: tuple[str, ...] = ()
 
     def _take(self, X: Any, y: Tensor, weights: Any, variables: Sequence[str] | None) -> None:
         data, self.kept = checked_rows(X, y, weights)
@@ -69,6 +76,19 @@ class TableProblem(Problem):
         if self.X.shape[1] == 0:
             raise DataError("X has no columns")
         self._name_columns(X, variables)
+
+    def _take_groups(self, groups: Any) -> None:
+        """Adds to `y` the `groups`, if any: a label for each row that was given."""
+        if groups is not None:
+            rows = len(self if self.kept is None else self.kept)
+            labels, places = encoded(groups, "groups", rows, self.kept)
+            self.groups = tuple(map(group_name, labels))
+            self.y = torch.column_stack([self.y.double(), places.to(self.y.device)])
+
+    @property
+    def targets(self) -> Tensor:
+        """`y` without the groups."""
+        return self.y[:, :-1].squeeze(1) if self.groups else self.y
 
     def data(self, device: torch.device, loss: Loss = SQUARED) -> Data:
         """All the rows, in float64."""
@@ -93,11 +113,16 @@ class TableProblem(Problem):
 
     def predictions(self, member: Member) -> Tensor:
         """(outputs, rows): the values of a finished formula, computed as `predict` does."""
-        values = member.expression(self.X.numpy(force=True))
-        return torch.from_numpy(values).view(len(self), -1).T
+        X = self.X.numpy(force=True)
+        if member.groups is not None:
+            unseen = [math.nan] * (len(member.expression.variables) - len(self.variables))
+            constants = np.array([member.groups.get(name, unseen) for name in self.groups])
+            X = np.hstack([X, constants[self.y[:, -1].long().numpy(force=True)]])
+        return torch.from_numpy(member.expression(X)).view(len(self), -1).T
 
 
 def require_finite(table: Tensor, names: Sequence[str]) -> None:
+    """Raises `DataError`, which names the first cell that is not."""
     if table.sum().isfinite():
         return
     for start in range(0, len(table), _CHUNK_ROWS):

@@ -1,10 +1,8 @@
 """Fitness as the error in predicting one column, or several."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,13 +11,10 @@ from torchgp.engine.data import as_floats
 from torchgp.engine.grammar import Grammar
 from torchgp.errors import DataError
 from torchgp.fitting.losses import resolve_loss
-from torchgp.language.front import Member, group_name
 from torchgp.language.losses import AUTO
-from torchgp.problems.groups import GroupScorer
-from torchgp.problems.labels import encoded
 from torchgp.problems.problem import TableProblem, require_finite
 from torchgp.problems.scorer import Scorer
-from torchgp.problems.targets import TargetScorer
+from torchgp.problems.targets import GroupedTargetScorer, TargetScorer
 from torchgp.settings import Settings
 
 _LARGEST_TARGET = 1e150  # its square must fit in float64
@@ -56,20 +51,13 @@ class Regression(TableProblem):
         if sigma is not None:
             weights = _inverse_variances(sigma, weights, len(values))
             self.precision = float(weights.mean())
-        #: The groups' labels. A row's group is its place among them, in a second column of `y`.
-        self.groups: tuple[str, ...] = ()
-        if groups is not None and len(self.outputs) > 1:
-            raise DataError("constants for each group need one target, not several")
         self._take(X, values, weights, variables)
         columns = self.y.view(len(self), -1) if self.y.ndim == 1 else self.y
         require_finite(columns, self.outputs)
         for size in torch.maximum(columns.amax(0), -columns.amin(0)).tolist():
             if not 1 / _LARGEST_TARGET < (size or 1) < _LARGEST_TARGET:
                 raise DataError("the squares of y are beyond float64; give it in other units")
-        if groups is not None:
-            labels, places = encoded(groups, "groups", len(values), self.kept)
-            self.groups = tuple(map(group_name, labels))
-            self.y = torch.column_stack([self.y.double(), places.to(self.y.device)])
+        self._take_groups(groups)
 
     def subset(self, rows: Tensor | slice) -> "Regression":
         part = super().subset(rows)
@@ -78,29 +66,21 @@ class Regression(TableProblem):
         return part
 
     def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
-        target = self.y[:, 0] if self.groups else self.y
-        loss = resolve_loss(settings.loss, target, settings.huber_delta, settings.quantile)
+        loss = resolve_loss(settings.loss, self.targets, settings.huber_delta, settings.quantile)
         table = self.data(grammar.device, loss)
         if self.precision is not None and table.weights is not None and loss.degree != 2:
             weights = table.weights ** (loss.degree / 2)  # the loss of an error over its sigma
             table = table.changed(weights=weights / weights.mean())
         variances = None if self.precision is None else (self.weights, self.precision)
+        given = table, grammar, backend, variances
         scorer = (
-            GroupScorer(table, grammar, backend, variances, self.groups)
+            GroupedTargetScorer(*given, names=self.groups, settings=settings)
             if self.groups
-            else TargetScorer(table, grammar, backend, variances)
+            else TargetScorer(*given)
         )
         # Sigmas state the noise, and logic has none.
         scorer.learns_noise = settings.loss == AUTO and variances is None and scorer.repeats == 1
         return scorer
-
-    def predictions(self, member: Member) -> Tensor:
-        if member.groups is None:
-            return super().predictions(member)
-        unseen = [math.nan] * (len(member.expression.variables) - len(self.variables))
-        constants = np.array([member.groups.get(name, unseen) for name in self.groups])
-        own = constants[self.y[:, 1].long().numpy(force=True)]
-        return torch.from_numpy(member.expression(np.hstack([self.X.numpy(force=True), own])))[None]
 
 
 def _names(y: Any, values: Tensor, target: str | Sequence[str] | None) -> tuple[str, ...]:

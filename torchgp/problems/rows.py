@@ -1,7 +1,7 @@
 """Scorers whose loss is a sum over rows, which the back ends compute without leaving a kernel."""
 
 from abc import abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -19,7 +19,7 @@ from torchgp.engine.linking import Linked, link, link_outputs, write_back
 from torchgp.engine.population import Population
 from torchgp.fitting.linear import solve_linear
 from torchgp.fitting.objective import Effort, Objective, Optimiser, RowObjective
-from torchgp.fitting.refinement import THRESHOLD_ROWS, row_losses
+from torchgp.fitting.refinement import row_losses
 from torchgp.fitting.thresholds import COMPARISONS, fit_thresholds
 from torchgp.problems.scorer import Demand, Refined, Scorer
 
@@ -29,7 +29,7 @@ _SINGLE_SIZES, _SINGLE_SPREAD = (1e-4, 1e5), 1e-3
 THRESHOLD_ROUNDS = 4
 
 
-class Sheet(NamedTuple):
+class Subproblem(NamedTuple):
     """Some rows of a table, with the one target that a formula of the parts should give there."""
 
     rows: Tensor | slice
@@ -37,34 +37,47 @@ class Sheet(NamedTuple):
 
 
 class RowScorer(Scorer):
+    """Several targets or classes are a subproblem each, whose normal equations are summed."""
+
     def __init__(self, table: Data, grammar: Grammar, backend: Backend) -> None:
         super().__init__(grammar, backend)
         self.table = table
-        #: For each sheet, the formula of the parts that is scored on it.
+        #: For each subproblem, the formula of the parts that is scored on it.
         self.predictors: tuple[Nodes, ...] = grammar.anatomy.outputs
-        self._sheets = WeakKeyDictionary[Data, list[Sheet]]()
+        self.forget_samples()
 
-    def divide(self, data: Data) -> list[Sheet]:
-        return [Sheet(slice(None), data.changed())]
+    def forget_samples(self) -> None:
+        """Drops what was kept for each sample, as a copy that weighs rows anew must."""
+        self._subproblems = WeakKeyDictionary[Data, list[Subproblem]]()
 
-    def sheets(self, data: Data) -> list[Sheet]:
-        if data not in self._sheets:
-            self._sheets[data] = self.divide(data)
-        return self._sheets[data]
+    def targets(self, data: Data) -> Tensor:
+        """(targets, rows)."""
+        return data.target[None] if data.target.ndim == 1 else data.target.T
+
+    @abstractmethod
+    def divide(self, data: Data) -> list[Subproblem]:
+        """One subproblem for each of the `predictors`."""
+
+    def subproblems(self, data: Data) -> list[Subproblem]:
+        """`divide`, once for each sample."""
+        if data not in self._subproblems:
+            self._subproblems[data] = self.divide(data)
+        return self._subproblems[data]
 
     def _views(
-        self, programs: Population, sheets: list[Sheet], tuned: Tensor | None = None
-    ) -> list[tuple[Linked, Sheet]]:
+        self, programs: Population, subproblems: list[Subproblem], tuned: Tensor | None = None
+    ) -> list[tuple[Linked, Subproblem]]:
         linked = link_outputs(programs, self.anatomy, tuned, self.predictors)
-        return [view for view in zip(linked, sheets, strict=True) if len(view[1].data)]
+        return [view for view in zip(linked, subproblems, strict=True) if len(view[1].data)]
 
     def objective(self, programs: Population, data: Data, tuned: Tensor | None = None) -> Objective:
-        views = self._views(programs, self.sheets(data), tuned)
+        views = self._views(programs, self.subproblems(data), tuned)
         return RowObjective(
-            [(p, sheet.data) for p, sheet in views], self.backend, data.total_weight
+            [(p, subproblem.data) for p, subproblem in views], self.backend, data.total_weight
         )
 
     def linked_outputs(self, programs: Population) -> list[Linked]:
+        """The programs of each output, with no parameters."""
         return link_outputs(programs, self.anatomy)
 
     def outputs(self, programs: Population, data: Data) -> Tensor:
@@ -72,55 +85,64 @@ class RowScorer(Scorer):
         values = [self.backend.values(each, data) for each in self.linked_outputs(programs)]
         return values[0][:, None] if len(values) == 1 else torch.stack(values, 1)
 
+    def fitted_values(self, programs: Population, data: Data) -> Tensor:
+        """(programs, outputs, rows): the values by which each program's loss is reckoned."""
+        return self.outputs(programs, data)
+
+    def grams(self, programs: Population, data: Data, tuned: Tensor) -> list[Tensor]:
+        """The normal equations of each subproblem that has rows."""
+        views = self._views(programs, self.subproblems(data), tuned)
+        return [self.backend.gram(linked, own.data) for linked, own in views]
+
     @abstractmethod
     def loss_of(self, predictions: Tensor, data: Data) -> float:
         """The loss of one formula's values (outputs, rows)."""
 
     def errors(self, programs: Population, data: Data) -> Tensor:
         errors = programs.constants.new_zeros(len(programs), len(data))
-        for linked, (rows, sheet) in self._views(programs, self.sheets(data)):
-            errors[:, rows] += row_losses(self.backend.values(linked, sheet), sheet)
+        for linked, (rows, subproblem) in self._views(programs, self.subproblems(data)):
+            errors[:, rows] += row_losses(self.backend.values(linked, subproblem), subproblem)
         return errors
 
     def refine(
         self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
     ) -> Refined:
-        compares = effort.iterations and any(map(self.grammar.has, COMPARISONS))
-        if not compares or len(data) > THRESHOLD_ROWS or self.anatomy.subroutines:
+        if not (effort.iterations and any(map(self.grammar.has, COMPARISONS))):
             return super().refine(programs, data, optimiser, effort)
         rounds, first = min(effort.iterations, THRESHOLD_ROUNDS), self.loss(programs, data)
-        programs = fit_thresholds(
-            programs, self.probe(data), self.backend, lambda each: self.errors(each, data), rounds
-        )
-        return super().refine(programs, data, optimiser, effort)._replace(first_loss=first)
+        # Not `self.errors`: groups would fit their other constants anew at each trial.
+        errors = partial(RowScorer.errors, self)
+        moved = fit_thresholds(programs, data, self.backend, errors, rounds, self.probe)
+        if self.grammar.rules_on_constants:
+            moved = moved.where(self.obeys(moved), programs)
+        return super().refine(moved, data, optimiser, effort)._replace(first_loss=first)
+
+    def linear_weights(self, programs: Population, data: Data) -> Tensor | None:
+        """Marks the constants whose best values have a closed form, if the problem has any."""
+        losses = [each.data.loss for each in self.subproblems(data)]
+        if self.anatomy.is_template or not all(each.has_linear_weights for each in losses):
+            return None
+        weights, subroutines = terms_and_weights(programs)[1], self.anatomy.subroutines
+        return weights & (programs.parts >= subroutines) if subroutines else weights
 
     def weigh(self, programs: Population, data: Data) -> Population:
-        losses = [sheet.data.loss for sheet in self.sheets(data)]
-        if self.anatomy.is_template or not all(each.has_linear_weights for each in losses):
+        if (weights := self.linear_weights(programs, data)) is None:
             return programs
-        weights = terms_and_weights(programs)[1]
-        if self.anatomy.subroutines:
-            weights &= programs.parts >= self.anatomy.subroutines
-        views = self._views(programs, self.sheets(data), weights)
-        squares = [(linked, sheet.data.as_squares) for linked, sheet in views]
+        views = self._views(programs, self.subproblems(data), weights)
+        squares = [(linked, subproblem.data.as_squares) for linked, subproblem in views]
         solved = solve_linear(RowObjective(squares, self.backend, data.total_weight))
         return programs.with_constants(write_back(programs, weights, solved))
 
     def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
-        return self._demand_of_part(programs, part, self.sheets(data), data)
-
-    def _demand_of_part(
-        self, programs: Population, part: Tensor, sheets: list[Sheet], data: Data
-    ) -> Demand:
         # The derivative by a part is the Jacobian's column for a zero that is added to it.
         root = programs.root_of(part[:, None])
         own = subtree(programs, root)
         probed = splice(programs, root, apply(ADD, own, self.grammar.constant(0 * root)))
         pull, weights = programs.constants.new_zeros(2, len(programs), len(data))
         probe = probed.positions == root[:, None] + 1
-        for linked, (rows, sheet) in self._views(probed, sheets, probe):
-            value, lever = self.backend.jacobian(linked, sheet).double()[:, :2].unbind(1)
-            residual, stiffness = square_near(value, sheet)
+        for linked, (rows, subproblem) in self._views(probed, self.subproblems(data), probe):
+            value, lever = self.backend.jacobian(linked, subproblem).double()[:, :2].unbind(1)
+            residual, stiffness = square_near(value, subproblem)
             pull[:, rows] += (stiffness * lever * residual).nan_to_num(0.0, 0.0, 0.0)
             weights[:, rows] += (stiffness * lever.square()).nan_to_num(0.0, 0.0, 0.0)
         present = self.backend.values(link(own), data).nan_to_num(0.0, 0.0, 0.0)

@@ -13,7 +13,7 @@ from torchgp.engine.data import Data
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import write_back
 from torchgp.engine.population import Population
-from torchgp.fitting.objective import Effort, Objective, Optimiser
+from torchgp.fitting.objective import Effort, Objective, Optimiser, Optimum
 from torchgp.fitting.optimisers import optimise
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member
@@ -24,6 +24,8 @@ TRUTH = 100
 
 
 class Refined(NamedTuple):
+    """Programs with better constants."""
+
     programs: Population
     loss: Tensor  # (programs,)
     first_loss: Tensor  # (programs,): before refinement
@@ -38,6 +40,8 @@ class Demand(NamedTuple):
 
 
 class Scorer(ABC):
+    """Scores and refines programs on samples of a problem's rows."""
+
     table: Data  # every row, in float64
     baseline: float  # the loss of the best constants
     least_loss: float  # below this, losses count as equal
@@ -73,32 +77,47 @@ class Scorer(ABC):
         """For one `part` (programs,) of each. None where the problem cannot tell."""
 
     def loss(self, programs: Population, data: Data) -> Tensor:
+        """(programs,); infinite where it is not finite."""
         objective = self.objective(programs, data)
         return objective.loss(objective.start)
 
     def refine(
         self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
     ) -> Refined:
-        """No program gets worse."""
-        tuned = programs.codes == CONSTANT
-        objective = self.objective(programs, data, tuned)
-        parameters, loss, first = optimise(optimiser, objective, effort)
-        if self.grammar.keeps_whole:
-            before = objective.loss(objective.start.round())
-            loss = objective.loss(parameters.round())
-            parameters = parameters.where((loss < before)[:, None], objective.start).round()
-            loss = loss.minimum(before)
-        refined = programs.with_constants(write_back(programs, tuned, parameters))
-        return self._allowed(Refined(refined, loss, first), programs)
-
-    def _allowed(self, refined: Refined, before: Population) -> Refined:
-        """A program whose new constants break one of the user's rules keeps its old ones."""
+        """No program gets worse. One whose new constants break a user's rule keeps its old ones."""
+        refined, loss, first = self.optimised(programs, data, optimiser, effort)
         if not self.grammar.rules_on_constants:
-            return refined
-        programs, loss, first = refined
-        kept = torch.stack([rule(programs) for rule in self.grammar.rules_on_constants]).all(0)
-        constants = programs.constants.where(kept[:, None], before.constants)
-        return Refined(programs.with_constants(constants), loss.where(kept, first), first)
+            return Refined(refined, loss, first)
+        kept = self.obeys(refined)
+        constants = refined.constants.where(kept[:, None], programs.constants)
+        return Refined(refined.with_constants(constants), loss.where(kept, first), first)
+
+    def obeys(self, programs: Population) -> Tensor:
+        """(programs,): whether each keeps to those rules that new constants can break."""
+        return torch.stack([rule(programs) for rule in self.grammar.rules_on_constants]).all(0)
+
+    def tuned(self, programs: Population) -> Tensor:
+        """(programs, nodes): marks the constants that are fitted."""
+        return programs.codes == CONSTANT
+
+    def optimised(
+        self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
+    ) -> Refined:
+        """As `refine`, without the user's rules."""
+        tuned = self.tuned(programs)
+        found = self.minimised(self.objective(programs, data, tuned), optimiser, effort)
+        refined = programs.with_constants(write_back(programs, tuned, found.parameters))
+        return Refined(refined, found.loss, found.first_loss)
+
+    def minimised(self, objective: Objective, optimiser: Optimiser, effort: Effort) -> Optimum:
+        """What the optimiser finds, in whole numbers where the constants must be whole."""
+        found = optimise(optimiser, objective, effort)
+        if not self.grammar.keeps_whole:
+            return found
+        start, parameters = objective.start.round(), found.parameters.round()
+        before, loss = objective.loss(start), objective.loss(parameters)
+        parameters = parameters.where((loss < before)[:, None], start) + 0.0
+        return Optimum(parameters, loss.minimum(before), found.first_loss)
 
     def weigh(self, programs: Population, data: Data) -> Population:
         """With the best weights for their terms, where those have a closed form."""
@@ -145,7 +164,11 @@ class Scorer(ABC):
 
     def parameters(self, programs: Population, data: Data) -> Tensor:
         """(programs,): how many numbers each fits to `data`."""
-        return (programs.codes == CONSTANT).sum(1)
+        return self.tuned(programs).sum(1)
+
+    def groups_in(self, data: Data) -> int:
+        """How many sets of constants each program has there."""
+        return 1
 
     def unexplained(self, loss: float) -> float:
         """The share of the baseline that `loss` is, as if both were squared errors."""
@@ -169,8 +192,10 @@ class Scorer(ABC):
         return [Member(formula, value + self.lowest, share) for formula, value, share in pairs]
 
     def explained(self, programs: Population, loss: Tensor, data: Data) -> Tensor:
+        """(programs,): R², or what stands for it."""
         return share_saved(loss, self.baseline)
 
 
 def share_saved(loss: Tensor, baseline: float) -> Tensor:
+    """The share of `baseline` that each loss is below it."""
     return 1 - loss / baseline if baseline else (loss == 0).to(torch.float64)

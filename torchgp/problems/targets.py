@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -20,7 +19,8 @@ from torchgp.language.front import Member
 from torchgp.language.losses import LOSSES, SQUARED
 from torchgp.language.operators import BOOLEAN
 from torchgp.problems.column import Column
-from torchgp.problems.rows import INSPECTED_ROWS, RowScorer, Sheet, square_near
+from torchgp.problems.groups import GroupScorer
+from torchgp.problems.rows import INSPECTED_ROWS, RowScorer, Subproblem, square_near
 from torchgp.problems.scorer import TRUTH, Demand, share_saved
 from torchgp.problems.weighting import Weighting, host
 
@@ -33,7 +33,7 @@ Variances = tuple[Tensor | None, float]
 class TargetScorer(RowScorer):
     """In a team, each target's loss counts as a share of its own baseline, whatever its units.
 
-    The data that it is given never holds the learnt noise. Its sheets do.
+    The data that it is given never holds the learnt noise. Its subproblems do.
     """
 
     #: For each target, once noise is learnt; with the formula whose predictions they weigh by.
@@ -68,13 +68,14 @@ class TargetScorer(RowScorer):
         """This problem with each target weighted so, by the predictions of `anchor`."""
         plain = self.plain
         scorer = copy(plain)
-        scorer._unweighted, scorer._sheets = plain, WeakKeyDictionary()
+        scorer._unweighted = plain
+        scorer.forget_samples()
         scorer.weightings, scorer.anchor = tuple(weightings), anchor
         scorer.check = lambda: plain.check()
         if scorer.is_weighted:
-            sheets = scorer.by_target(self.table.sampled(INSPECTED_ROWS))
-            scorer._set_levels(list(map(_levels, weightings, sheets, self.columns)))
-            weights = torch.cat([each.weights for each in sheets if each.weights is not None])
+            subproblems = scorer.by_target(self.table.sampled(INSPECTED_ROWS))
+            scorer._set_levels(list(map(_levels, weightings, subproblems, self.columns)))
+            weights = torch.cat([each.weights for each in subproblems if each.weights is not None])
             ends = float(weights.max()), 1 / max(float(weights.median()), 1e-300)
             scorer.suits_float32 = plain.suits_float32 and max(ends) < _SINGLE_WEIGHTS
         return scorer
@@ -88,10 +89,6 @@ class TargetScorer(RowScorer):
     @property
     def is_weighted(self) -> bool:
         return not all(each.is_plain for each in self.weightings)
-
-    def targets(self, data: Data) -> Tensor:
-        """(targets, rows)."""
-        return data.target[None] if data.target.ndim == 1 else data.target.T
 
     def anchors(self, programs: Population) -> list[Population]:
         """For each program, what `predictions` needs to give its values on any rows."""
@@ -119,14 +116,14 @@ class TargetScorer(RowScorer):
                 marks |= torch.from_numpy(weighting.sets_aside(data.changed(y=y), own))
         return marks.to(data.X.device)
 
-    def divide(self, data: Data) -> list[Sheet]:
+    def divide(self, data: Data) -> list[Subproblem]:
         if data.weights is not None and data.weights.ndim == 2:  # each target has its own
             pairs = zip(self.targets(data), data.weights.T, strict=True)
-            return [Sheet(slice(None), data.changed(y=y, weights=w)) for y, w in pairs]
+            return [Subproblem(slice(None), data.changed(y=y, weights=w)) for y, w in pairs]
         columns = self.by_target(data)
         if len(columns) > 1:
             columns = list(map(_scaled, columns, self.shares))
-        return [Sheet(slice(None), each) for each in columns]
+        return [Subproblem(slice(None), each) for each in columns]
 
     def constants(self) -> list[float]:
         ones = super().constants()
@@ -135,7 +132,7 @@ class TargetScorer(RowScorer):
     def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
         if not self.anatomy.is_plain:
             return super().demand(programs, part, data)
-        return self._demand_of_root(programs, self.sheets(data)[0].data)
+        return self._demand_of_root(programs, self.subproblems(data)[0].data)
 
     def _demand_of_root(self, programs: Population, data: Data) -> Demand:
         target = data.target.expand(len(programs), -1)
@@ -155,15 +152,11 @@ class TargetScorer(RowScorer):
     def observations(self, data: Data) -> int:
         return len(data) * len(self.columns)
 
-    def fitted_values(self, programs: Population, data: Data) -> Tensor:
-        """(programs, targets, rows): the values by which each program's loss is reckoned."""
-        return self.outputs(programs, data)
-
     def residuals(self, programs: Population, data: Data) -> list[Tensor]:
         """For each target, the signed root of each loss (programs, rows not set aside)."""
         found = []
         values = self.fitted_values(programs, data).unbind(1)
-        for own, rows in zip(values, self._columns_of(data), strict=True):
+        for own, (_, rows) in zip(values, self.subproblems(data), strict=True):
             if rows.loss.name == "huber":  # whose errors are not all of one degree
                 rows = rows.changed(loss=LOSSES["absolute"])
             sizes = row_losses(own, rows).sqrt()
@@ -171,30 +164,30 @@ class TargetScorer(RowScorer):
             found.append(errors if rows.weights is None else errors[:, rows.weights > 0])
         return found
 
-    def _columns_of(self, data: Data) -> list[Data]:
-        return [sheet.data for sheet in self.sheets(data)]
-
     def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
-        grams, views = [], self._views(programs, self.sheets(data), tuned)
-        for place, (linked, (_, rows)) in enumerate(views):
-            if data.loss.robust:  # the curvature at a kink says nothing, but the typical error does
-                gram = self.backend.gram(linked, rows.changed(loss=SQUARED))
+        grams, robust = [], data.loss.robust
+        # The curvature at a kink says nothing, but the typical error does.
+        found = self.grams(programs, data.changed(loss=SQUARED) if robust else data, tuned)
+        for place, gram in enumerate(found):
+            if robust:
                 variance = 4 * self.residuals(programs, data)[place].abs().median(1).values ** 4
             else:
-                gram = self.backend.gram(linked, rows)
-                variance = gram[:, 0, 0] / len(rows)
+                variance = self.mean_loss(programs, data, place, gram)
             least = self.least_losses[place] ** (2 / data.loss.degree)
             grams.append(gram[:, 1:, 1:] / variance.clamp(min=least)[:, None, None])
         return torch.stack(grams).sum(0)
+
+    def mean_loss(self, programs: Population, data: Data, target: int, gram: Tensor) -> Tensor:
+        """(programs,): that of one `target`, whose normal equations are `gram`."""
+        return gram[:, 0, 0] / len(data)
 
     def explained(self, programs: Population, loss: Tensor, data: Data) -> Tensor:
         """R², averaged over the targets. It leaves out the rows that are set aside."""
         if data.loss is SQUARED and not self.is_weighted:
             return share_saved(loss, self.baseline)
-        data, variances = self._without_gross_errors(data)
-        return torch.stack(
-            list(map(share_saved, self.squared_errors(programs, data), variances))
-        ).mean(0)
+        kept, variances = self._without_gross_errors(data)
+        errors = self.squared_errors(programs, data, kept.weights)
+        return torch.stack(list(map(share_saved, errors, variances))).mean(0)
 
     def _without_gross_errors(self, data: Data) -> tuple[Data, list[float]]:
         """`data` with no weight on them, and the variance of each target."""
@@ -204,17 +197,19 @@ class TargetScorer(RowScorer):
         data = data.changed(weights=kept if data.weights is None else kept * data.weights)
         return data, [Column(data.changed(y=y), self.backend).variance for y in self.targets(data)]
 
-    def squared_errors(self, programs: Population, data: Data) -> list[Tensor]:
-        """For each target, the weighted mean (programs,)."""
-        pairs = zip(self.linked_outputs(programs), self.targets(data), strict=True)
-        return [self.backend.loss(linked, data.changed(y=y, loss=SQUARED)) for linked, y in pairs]
+    def squared_errors(
+        self, programs: Population, data: Data, weights: Tensor | None
+    ) -> list[Tensor]:
+        """For each target, the mean (programs,) under `weights`."""
+        rows = (data.changed(y=y, weights=weights, loss=SQUARED) for y in self.targets(data))
+        return list(map(self.backend.loss, self.linked_outputs(programs), rows))
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         members = super().members(programs, loss, data)
         if self.variances is None or data is not self.table:
             return members
         weights, precision = self.variances
-        squares = sum(self.squared_errors(programs, data.changed(weights=weights))) * precision
+        squares = sum(self.squared_errors(programs, data, weights)) * precision
         freedom = self.observations(data) - self.parameters(programs, data)
         chi2 = squares * len(data) / freedom.clamp(min=1)
         return [replace(m, reduced_chi2=c) for m, c in zip(members, chi2.tolist(), strict=True)]
@@ -224,6 +219,21 @@ class TargetScorer(RowScorer):
         for own, rows, share in zip(predictions, self.by_target(data), self.shares, strict=True):
             total += share * float(row_losses(own[None], rows).mean())
         return total
+
+
+class GroupedTargetScorer(GroupScorer, TargetScorer):
+    """A regression with constants for each group."""
+
+    def mean_loss(self, programs: Population, data: Data, target: int, gram: Tensor) -> Tensor:
+        values = self.fitted_values(programs, data)[:, target]
+        return row_losses(values, self.subproblems(data)[target].data).mean(1)
+
+    def squared_errors(
+        self, programs: Population, data: Data, weights: Tensor | None
+    ) -> list[Tensor]:
+        squares = (self.fitted_values(programs, data) - self.targets(data)).square()
+        means = squares.mean(2) if weights is None else squares @ (weights / weights.sum()).double()
+        return list(means.T)
 
 
 def _scaled(data: Data, factor: float) -> Data:

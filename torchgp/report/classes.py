@@ -16,7 +16,7 @@ _MAX_COUNTED = 12  # classes, past which a cell is too small for its count
 
 def class_panels(model: Model, rows: Rows) -> list[Panel]:
     names = [label(each, 20) for each in model.classes]
-    probabilities, actual = predictions(model, rows.X), rows.y.argmax(1)
+    probabilities, actual = predictions(model, rows.X, rows.groups), rows.y.argmax(1)
     defined = ~np.isnan(probabilities).any(1)
     probabilities, classes = probabilities[defined], actual[defined]
     note = undefined_on(len(rows) - len(classes), len(rows))
@@ -25,7 +25,8 @@ def class_panels(model: Model, rows: Rows) -> list[Panel]:
         _probabilities(names, classes, probabilities),
     ]
     inputs = used_inputs(model)
-    if len(inputs) <= 2 <= len(model.variables):
+    # Each group has a boundary of its own, which one plane cannot show.
+    if len(inputs) <= 2 <= len(model.variables) and model.group is None:
         # The formula ignores any other column that makes up the plane.
         plane = list(dict.fromkeys([*inputs, 0, 1]))[:2]
         found.insert(0, _boundary(model, rows, names, sorted(plane)))

@@ -55,9 +55,8 @@ def rows_note(rows: Rows, origin: str) -> str:
 
 
 def _sampled(model: Model, sample: Sample) -> Rows:
-    if model.classes:
-        return Rows.of(model, sample.X, np.array(model.classes, object)[sample.y.astype(int)])
-    return Rows.of(model, sample.X, sample.y, sample.labels)
+    y = np.array(model.classes, object)[sample.y.astype(int)] if model.classes else sample.y
+    return Rows.of(model, sample.X, y, None if model.group is None else sample.labels)
 
 
 def _read(model: Model, data: str | os.PathLike[str], decimal: str | None) -> tuple[Rows, str]:
@@ -68,12 +67,10 @@ def _read(model: Model, data: str | os.PathLike[str], decimal: str | None) -> tu
     path, count = Path(data), len(model.variables)
     columns = [*model.variables, *(() if model.classes else model.outputs)]
     origin = f"from {source_name(path.name)}"
-    if (labelling := model.target if model.classes else model.group) is None:
-        table = read_inputs(path, columns, decimal=decimal)
-        return Rows.of(model, table[:, :count], table[:, count:]), origin
-    table, labels = read_grouped_inputs(path, columns, labelling, decimal=decimal)
-    if (missing := unlabelled(labels)).any():
-        table, labels = table[~missing], labels[~missing]
-    if model.classes:
-        return Rows.of(model, table, labels), origin
-    return Rows.of(model, table[:, :count], table[:, count:], labels), origin
+    named = [name for name in (model.target if model.classes else None, model.group) if name]
+    read = [read_grouped_inputs(path, columns, name, decimal=decimal) for name in named]
+    table = read[0][0] if read else read_inputs(path, columns, decimal=decimal)
+    kept = ~np.any([np.zeros(len(table), bool), *(unlabelled(each) for _, each in read)], 0)
+    table, labels = table if kept.all() else table[kept], [each[kept] for _, each in read]
+    y = labels[0] if model.classes else table[:, count:]
+    return Rows.of(model, table[:, :count], y, labels[-1] if model.group else None), origin

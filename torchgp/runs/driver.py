@@ -44,7 +44,7 @@ class Run:
 
     The `validation` setting holds out random rows, or whole `validation_groups` (a label for each
     row), or the rows highest in `extrapolate` (a number for each row). `group` names the column
-    that a regression's groups came from. With `ranks`, each of them runs this, on the same data.
+    that the problem's groups came from. With `ranks`, each of them runs this, on the same data.
 
     It can `resume` from a checkpoint of the same data and settings. `max_time` and `generations`
     then mean that much more; or, without `more`, they count from the first start.
@@ -77,7 +77,10 @@ class Run:
         self.held_out: TableProblem | None = None
         if settings.validation:
             if not isinstance(problem, TableProblem):
-                raise SettingsError("validation: a custom fitness has no rows to hold out")
+                raise SettingsError(
+                    "validation: a custom fitness holds its own targets, so torchgp cannot part "
+                    "its rows; leave some out of the fitness, and score the front on those"
+                )
             problem, self.held_out = split(
                 problem, settings.validation, seed, validation_groups, extrapolate
             )

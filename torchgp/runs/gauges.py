@@ -45,10 +45,11 @@ def some_rows(problem: TableProblem, most: int) -> TableProblem:
 
 def sample(problem: TableProblem) -> Sample:
     rows = some_rows(problem, SAMPLE_ROWS)
-    X, y = (each.double().numpy(force=True) for each in (rows.X, rows.y))
+    X, y = (each.double().numpy(force=True) for each in (rows.X, rows.targets))
     weights = None if rows.weights is None else rows.weights.double().numpy(force=True)
-    if groups := getattr(problem, "groups", ()):
-        return Sample(X, y[:, 0], weights, np.array(groups)[y[:, 1].astype(int)])
+    if rows.groups:
+        places = rows.y[:, -1].long().numpy(force=True)
+        return Sample(X, y, weights, np.array(rows.groups)[places])
     if isinstance(problem, Classification):
         return Sample(X, y, weights, np.array(list(map(str, problem.classes)))[y.astype(int)])
     return Sample(X, y, weights)
@@ -76,12 +77,12 @@ def trends(history: Sequence[Entry]) -> dict[str, Any]:
 
 def fit(rows: TableProblem, member: Member) -> dict[str, Any]:
     """How well `member` predicts `rows`. A team's targets are put on one scale."""
-    predicted, actual = rows.predictions(member).numpy(), rows.y.double().numpy(force=True)
+    predicted, actual = rows.predictions(member).numpy(), rows.targets.double().numpy(force=True)
     if isinstance(rows, Classification):
         right = (predicted.argmax(0) if len(predicted) > 1 else predicted[0] > 0) == actual
         places = np.unique(actual).astype(int)
         return {"recall": [(str(rows.classes[p]), right[actual == p].mean()) for p in places]}
-    actual = actual.reshape(len(rows), -1).T[: len(predicted)]
+    actual = actual.reshape(len(rows), -1).T
     pairs = np.stack([actual, predicted], 2)  # (targets, rows, 2)
     if len(pairs) > 1:
         centre, spread = actual.mean(1)[:, None, None], actual.std(1)[:, None, None]

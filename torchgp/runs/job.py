@@ -124,8 +124,8 @@ class Job:
         from torchgp.problems.regression import Regression
 
         rows, options = (table.X, table.y, table.weights, table.variables), self.table
+        groups = None if options.group is None else table.labels[options.group]
         if not options.classifies:
-            groups = None if options.group is None else table.labels[options.group]
             problem = Regression(*rows, sigma=table.sigma, groups=groups, target=table.target)
             if table.places is not None:
                 problem.numbers = table.places[problem.numbered(range(len(problem))),]
@@ -134,4 +134,6 @@ class Job:
         if isinstance(class_weight, dict):  # its keys are text, and labels may be numbers
             labels = {str(label): label for label in set(table.y.tolist())}
             class_weight = {labels.get(name, name): each for name, each in class_weight.items()}
-        return Classification(*rows, class_weight=class_weight, target=str(table.target))
+        return Classification(
+            *rows, class_weight=class_weight, groups=groups, target=str(table.target)
+        )

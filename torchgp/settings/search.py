@@ -233,8 +233,6 @@ class Settings(BaseModel):
             raise SettingsError(_explain(error)) from None
         if self.extend_to is not None and self.extend_to < (self.generations or self.extend_to + 1):
             raise SettingsError("extend_to: needs generations too, and must be at least as many")
-        if self.template is not None and self.functions:
-            raise SettingsError("functions: a template has functions of its own; give only one")
 
     def changed(self, **values: Any) -> Self:
         """These settings with other `values`, which are checked."""

@@ -82,9 +82,9 @@ class TableOptions(_Options):
             ),
             "--class-weight needs --task classification": self.class_weight and not self.classifies,
             "a classification takes one --target": self.classifies and several,
-            "a classification takes no --sigma; use --weights": self.classifies and self.sigma,
-            "a classification takes no --group": self.classifies and self.group,
-            "--group needs one --target, not several": self.group and several,
+            "a classification takes no --sigma, as a label has no standard error; use --weights": (
+                self.classifies and self.sigma
+            ),
             "--target names one column twice": len(set(self.target)) < len(self.target),
             "--validation-group cannot be the --group column: a held-out group has no constants": (
                 self.group and self.group == self.validation_group

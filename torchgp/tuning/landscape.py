@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -10,13 +10,13 @@ from torch import Tensor
 from torchgp.engine.backend import Backend
 from torchgp.engine.codes import CODE, CONSTANT, FIXED
 from torchgp.engine.data import Data
-from torchgp.engine.linking import Linked, link
+from torchgp.engine.linking import Linked
 from torchgp.engine.population import Population
 from torchgp.fitting.constrained import Bounded, Bounds, Projected
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, Optimiser
 from torchgp.fitting.optimisers import leave_alone, optimise
-from torchgp.fitting.refinement import row_losses
+from torchgp.fitting.refinement import tree_errors
 from torchgp.fitting.thresholds import COMPARISONS, fit_thresholds
 from torchgp.language.losses import SQUARED
 from torchgp.tuning.forms import linked
@@ -107,9 +107,7 @@ class Landscape:
         codes = self.program.codes.masked_fill(self.program.codes == CONSTANT, FIXED)
         codes[:, node] = CONSTANT
 
-        def errors(programs: Population) -> Tensor:
-            return row_losses(self.backend.values(link(programs), data), data)
-
+        errors = partial(tree_errors, self.backend)
         for some in points.split(max(JACOBIAN_CELLS // (8 * len(data)), 1)):
             copies = self.slots.new_zeros(len(some))
             constants = Linked(self.program[copies], self.slots[copies], some).constants

@@ -89,21 +89,26 @@ def interpret(
     codes: Integers,  # (programs, nodes)
     constants: Floats,  # (programs, nodes)
     slots: Integers,  # (programs, nodes)
-    parameters: Floats,  # (programs, parameters)
+    parameters: Floats,  # (groups * programs, parameters)
     columns: Floats,  # (variables + 2, rows)
-    ceiling: Floats,  # (programs,)
-    gram: Floats,  # (programs, 1 + parameters, 1 + parameters or 1), added to; or empty
-    jacobian: Floats,  # (programs, 1 + parameters, rows), written; or empty
+    edges: Integers,  # (groups + 1,): where each group's rows begin, and the last one's end
+    ceiling: Floats,  # (groups * programs,)
+    gram: Floats,  # (groups * programs, size, size or 1), added to; or empty
+    jacobian: Floats,  # (programs, size, rows), written; or empty
     loss: int,  # its first instruction, or 0 for the squared loss
     loss_parameter: float,
     first: int,
     last: int,
 ) -> None:
-    """Lowers programs `first` to `last` to three-address code, and runs it tile by tile."""
-    width, size = codes.shape[1], 1 + parameters.shape[1]
+    """Lowers programs `first` to `last` to three-address code, and runs it tile by tile.
+
+    Each group of rows has its own parameters; a plain table is one group. The outputs' `size` is
+    1 + parameters, or 1 where no derivatives are wanted.
+    """
+    summing, width = len(gram) > 0, codes.shape[1]
+    size = gram.shape[1] if summing else jacobian.shape[1]
     lanes, row_bytes = VECTOR_BYTES // columns.itemsize, columns.strides[0]
     tile = TAPE_TILE if size > 1 else VALUE_TILE
-    summing = len(gram) > 0
 
     memory = np.empty((2 * width + size + 4) * tile // columns.itemsize, columns.dtype)
     scratch = np.int64(memory.ctypes.data) + VECTOR_BYTES & -VECTOR_BYTES
@@ -125,13 +130,19 @@ def interpret(
     tuned = np.empty(width, np.bool_)  # whether a node's subtree holds a parameter
     outputs, written = scratch + np.arange(size) * tile, np.empty(size, np.bool_)
     scratch += size * tile
+    varying = np.empty(width, np.int64)  # the nodes that are parameters
 
     for p in range(first, last):
-        if summing and not gram[p, 0, 0] <= ceiling[p]:
-            gram[p, 0, 0] = np.inf
+        wanted = not summing
+        for q in range(p, len(gram), len(codes)):
+            if gram[q, 0, 0] <= ceiling[q]:
+                wanted = True
+            else:
+                gram[q, 0, 0] = np.inf
+        if not wanted:
             continue
 
-        count = height = root = used = 0
+        count = height = root = used = varied = 0
         free = scratch
         for node in range(width):
             code, slot = codes[p, node], slots[p, node]
@@ -142,11 +153,14 @@ def interpret(
                 _put(values, node, (inputs + (code - FIRST_VARIABLE) * row_bytes, VECTOR_BYTES, -1))
                 tuned[node] = False
             elif code < FIRST_OPERATOR:
-                value = parameters[p, slot - 1] if slot else constants[p, node]
-                for lane in range(lanes):
-                    pool[node, lane] = value
+                if slot:
+                    varying[varied] = node
+                    varied += 1
+                else:
+                    for lane in range(lanes):
+                        pool[node, lane] = constants[p, node]
                 _put(values, node, (literals + node * VECTOR_BYTES, 0, 0))
-                tuned[node], used = slot > 0, max(used, slot)
+                tuned[node], used = slot > 0, max(used, slot if size > 1 else 0)
             else:
                 height -= ARITY[code]
                 left = lefts[node] = stack[height]
@@ -203,26 +217,33 @@ def interpret(
             if not written[slot]:
                 count = _emit(plan, count, ZERO, outputs[slot], NOWHERE)
 
-        for offset in range(0, row_bytes, tile):
-            vectors = min(tile, row_bytes - offset) // VECTOR_BYTES
-            _run(columns, plan, 0, forward, offset, vectors)
-            if summing:
-                pair = (terms, weight[ADDRESS] + offset) if loss else (outputs[0], outputs[0])
-                gram[p, 0, 0] += dots(columns, vectors, pair[0], (pair[1],))[0]
-                if not gram[p, 0, 0] <= ceiling[p]:
-                    gram[p, 0, 0] = np.inf
-                    break
-            _run(columns, plan, forward, count, offset, vectors)
-            if summing:
-                _add_products(columns, outputs, used, vectors, gram[p])
+        for group in range(len(edges) - 1):
+            q, end = group * len(codes) + p, edges[group + 1] * columns.itemsize
+            if summing and not gram[q, 0, 0] <= ceiling[q]:
                 continue
-            for slot in range(size):
-                out = np.int64(jacobian.ctypes.data) + (p * size + slot) * row_bytes + offset
-                _emit(plan, count, COPY, out, _tile(outputs[slot]))
-                _run(columns, plan, count, count + 1, offset, vectors)
-        for i in range(1, min(used + 1, gram.shape[2]) if summing else 0):
-            for j in range(i):
-                gram[p, j, i] = gram[p, i, j]
+            for k in range(varied):
+                for lane in range(lanes):
+                    pool[varying[k], lane] = parameters[q, slots[p, varying[k]] - 1]
+            for offset in range(edges[group] * columns.itemsize, end, tile):
+                vectors = min(tile, end - offset) // VECTOR_BYTES
+                _run(columns, plan, 0, forward, offset, vectors)
+                if summing:
+                    pair = (terms, weight[ADDRESS] + offset) if loss else (outputs[0], outputs[0])
+                    gram[q, 0, 0] += dots(columns, vectors, pair[0], (pair[1],))[0]
+                    if not gram[q, 0, 0] <= ceiling[q]:
+                        gram[q, 0, 0] = np.inf
+                        break
+                _run(columns, plan, forward, count, offset, vectors)
+                if summing:
+                    _add_products(columns, outputs, used, vectors, gram[q])
+                    continue
+                for slot in range(size):
+                    out = np.int64(jacobian.ctypes.data) + (p * size + slot) * row_bytes + offset
+                    _emit(plan, count, COPY, out, _tile(outputs[slot]))
+                    _run(columns, plan, count, count + 1, offset, vectors)
+            for i in range(1, min(used + 1, gram.shape[2]) if summing else 0):
+                for j in range(i):
+                    gram[q, j, i] = gram[q, i, j]
     # These are reached by address alone, and Numba frees an array after its last mention.
     plan[0, 0] = len(memory) + len(pool) + len(columns)
 

@@ -43,7 +43,8 @@ def _kernels() -> ModuleType:
     for real in (float32, float64):
         program = (_INTEGERS, _DOUBLES, _INTEGERS, _DOUBLES)
         outputs = (float64[::1], _CUBE, real[:, :, ::1])
-        module.interpret.compile((*program, real[:, ::1], *outputs, int64, float64, int64, int64))
+        rows = (real[:, ::1], int64[::1])
+        module.interpret.compile((*program, *rows, *outputs, int64, float64, int64, int64))
     module.solve.compile((_CUBE, _DOUBLES, _DOUBLES))
     module.interpret.disable_compile()
     return module
