@@ -12,7 +12,7 @@ import pytest
 from filelock import FileLock
 
 from torchgp import Classification, Regression, Run, RunError, RunFolder, RunRecord, Settings, load
-from torchgp.runs import history, keeper, lock
+from torchgp.runs import autosave, history, lock
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(1, 3, (40, 2))
@@ -33,8 +33,8 @@ def wait_for(condition):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(keeper, "TICK_SECONDS", 0.01)
-    monkeypatch.setattr(keeper, "CHECKPOINT_SECONDS", 0.01)
+    monkeypatch.setattr(autosave, "TICK_SECONDS", 0.01)
+    monkeypatch.setattr(autosave, "CHECKPOINT_SECONDS", 0.01)
 
 
 def test_runs_that_start_together_get_a_folder_each(tmp_path, monkeypatch):
@@ -78,7 +78,7 @@ def test_checkpoints_come_at_the_start_and_while_the_search_is_held_up(tmp_path,
 
     run = small_run()
     with RunFolder.create(tmp_path / "unstarted") as folder:
-        idle = keeper.Keeper(folder.path, run, folder._lock, lambda: None)
+        idle = autosave.Autosaver(folder.path, run, folder._lock, lambda: None)
         with idle.running():
             assert RunFolder.read_checkpoint(folder.path).generation == 0
     with RunFolder.create(tmp_path) as folder:

@@ -117,7 +117,7 @@ def _recorded(members: Sequence["Expression"]) -> tuple[list[_Source], list[int]
     return list(tape), numbers
 
 
-class Plan:
+class Evaluator:
     """Evaluates a team's members, or one formula, in float64."""
 
     def __init__(self, members: Sequence["Expression"]) -> None:

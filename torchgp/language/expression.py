@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from torchgp.errors import DataError
 from torchgp.language.arrays import as_numbers
-from torchgp.language.evaluation import Plan
+from torchgp.language.evaluation import Evaluator
 from torchgp.language.nodes import Node, Variable, fold, fold_each, split
 from torchgp.language.operators import BuiltIn, Operator
 from torchgp.language.printing import infix, quote
@@ -159,12 +159,12 @@ class Expression:
             )
         for column in () if table.dtype.kind in "fiub" else self.used_columns:
             as_numbers(table[:, column], self.variables[column])
-        result = self._plan(table)
+        result = self._evaluator(table)
         return result[0] if len(result) == 1 else result.T
 
     @cached_property
-    def _plan(self) -> Plan:
-        return Plan(self.members)
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.members)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Expression, (self.nodes, self.variables, self.functions)  # without what is cached

@@ -30,13 +30,16 @@ class Fitness:
 
     @property
     def name(self) -> str:
+        """The function's, for messages."""
         return getattr(self.function, "__name__", type(self.function).__name__)
 
     @property
     def cases(self) -> int:
+        """The numbers that it returns for each program."""
         return self.shape.numel() if self.shape else 1
 
     def losses(self, results: Tensor) -> Tensor:
+        """(programs, cases); infinite where a result is not finite."""
         losses = results if self.loss is None else self.loss(results, results.new_zeros(()))
         return losses.nan_to_num(torch.inf, torch.inf, torch.inf)
 
@@ -45,9 +48,11 @@ class Fitness:
         return self._checked(self._tensor(self._called(self._shaped(outputs))), len(outputs))
 
     def of_batch(self, given: Any, count: int) -> Tensor:
+        """The results for `count` programs, which the function gets as `given`."""
         return self._checked(self._tensor(self._called(given)), count)
 
     def of_one(self, formula: Expression) -> Tensor:
+        """(1, cases)."""
         return self._checked(self._tensor(self._called(formula))[None], 1)
 
     @torch.inference_mode(False)

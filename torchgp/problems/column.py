@@ -22,6 +22,8 @@ _CENTRE_ROWS = 1 << 16
 
 
 class Column:
+    """The statistics of one target, each computed when it is first needed."""
+
     def __init__(self, data: Data, backend: Backend) -> None:
         self.data, self.backend = data, backend
         self.some = data.target[:: max(len(data) // INSPECTED_ROWS, 1)].double()
@@ -35,11 +37,13 @@ class Column:
 
     @cached_property
     def mean(self) -> float:
+        """Weighted."""
         first = float(self.some[0])  # measured from one value, a constant target's mean is exact
         return first + self._average(first, 1)
 
     @cached_property
     def variance(self) -> float:
+        """Weighted."""
         return self._average(self.mean, 2)
 
     @cached_property
@@ -55,6 +59,7 @@ class Column:
 
     @cached_property
     def baseline(self) -> float:
+        """The loss of the best constant."""
         if self.data.loss is SQUARED:
             return self.variance
         centre = self.some.new_tensor([[self.centre]])
@@ -62,6 +67,7 @@ class Column:
 
     @cached_property
     def precision(self) -> Precision:
+        """How finely the values were recorded."""
         return Precision.of(self.data.target)
 
     def error(self, y: Tensor) -> Tensor:

@@ -24,6 +24,8 @@ _CELLS = 1 << 20  # of outputs or residuals, in one call
 
 
 class FitnessObjective(Objective):
+    """A fitness as a function of the tuned constants, with derivatives by differences."""
+
     def __init__(
         self,
         fitness: Fitness,
@@ -134,6 +136,8 @@ class OfOutputs(FitnessObjective):
 
 
 class OfSteps(FitnessObjective):
+    """For a fitness that calls a `Policy` at each step."""
+
     def results(self, places: Tensor, parameters: Tensor) -> Tensor:
         members = [each[places].at(parameters) for each in self.members]
         return self.fitness.of_batch(
@@ -142,6 +146,8 @@ class OfSteps(FitnessObjective):
 
 
 class OfIndividuals(FitnessObjective):
+    """For a fitness that takes one formula at a time."""
+
     def results(self, places: Tensor, parameters: Tensor) -> Tensor:
         own = self.programs[places]
         own = own.with_constants(write_back(own, self.tuned[places], parameters))

@@ -19,6 +19,8 @@ def _signals(columns: Tensor) -> Tensor:
 
 
 class Relevance:
+    """Rank correlations that tell which of many variables matter."""
+
     def __init__(self, X: Tensor) -> None:
         self._signals = _signals(X.T)
 

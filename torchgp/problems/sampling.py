@@ -19,6 +19,7 @@ class Rows:
     weights: Tensor | None = None  # (rows,)
 
     def of(self, table: Data, dtype: torch.dtype = torch.float64) -> Data:
+        """These rows of `table`, with weights whose mean is 1."""
         index = self.index.to(table.X.device)
         X, y = (each[index].to(table.device, torch.float64) for each in (table.X, table.target))
         weights = self.weights

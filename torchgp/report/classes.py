@@ -87,8 +87,8 @@ def _boundary(model: Model, rows: Rows, names: list[str], plane: list[int]) -> P
     scores = model.evaluate(grid).reshape(len(grid), -1)
     scores = np.c_[np.zeros(len(grid)), scores] if len(names) == 2 else scores
     winners = np.unique(scores[~np.isnan(scores).any(1)].argmax(1))
-    sheets = dict(zip(winners, scores.T[winners].reshape(-1, _GRID, _GRID), strict=True))
-    data = [_region(steps, sheets, index) for index in winners[:_MAX_REGIONS]]
+    planes = dict(zip(winners, scores.T[winners].reshape(-1, _GRID, _GRID), strict=True))
+    data = [_region(steps, planes, index) for index in winners[:_MAX_REGIONS]]
     for index, name in enumerate(names):
         own = rows.y[:, index] == 1
         lines = (f"actual: {name}", f"{across}: %{{x:.6~g}}", f"{up}: %{{y:.6~g}}")
@@ -99,11 +99,11 @@ def _boundary(model: Model, rows: Rows, names: list[str], plane: list[int]) -> P
 
 
 @np.errstate(all="ignore")
-def _region(steps: list[NDArray], sheets: dict[int, NDArray], index: int) -> panels.Trace:
+def _region(steps: list[NDArray], planes: dict[int, NDArray], index: int) -> panels.Trace:
     """Where a class wins. A lead over its slope is a distance, whose contour is smooth."""
-    distance = np.where(np.isnan(sheets[index]), -1.0, _GRID)
-    for rival in sheets.keys() - {index}:
-        lead = (sheets[index] - sheets[rival]).clip(-1e100, 1e100)
+    distance = np.where(np.isnan(planes[index]), -1.0, _GRID)
+    for rival in planes.keys() - {index}:
+        lead = (planes[index] - planes[rival]).clip(-1e100, 1e100)
         slope = np.nan_to_num(np.hypot(*np.gradient(lead)), nan=1.0) + 1e-100
         distance = np.minimum(distance, np.nan_to_num(lead / slope, nan=-1.0))
     return {

@@ -44,6 +44,7 @@ class Checkpoint:
 
     @property
     def generation(self) -> int:
+        """The last that was completed."""
         return int(self.arrays["generation"])
 
     def continued(self, settings: Settings, more: bool) -> Settings:
@@ -82,6 +83,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """Reads a checkpoint's file."""
         with reading(path := Path(path)):
             stored = read_arrays(path)
             header = _Header(**versioned(stored["header"].item(), FORMAT, FORMAT_VERSION, path))

@@ -30,6 +30,7 @@ _COLLECTIONS = {
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The values in a configuration file."""
     data = read_bounded(Path(path), MAX_BYTES, "configuration", SettingsError)
     try:
         return tomllib.loads(data.decode("utf-8-sig"))

@@ -21,7 +21,7 @@ from torchgp.problems.problem import Problem, TableProblem
 from torchgp.problems.rows import RowScorer
 from torchgp.problems.targets import TargetScorer
 from torchgp.problems.weighting import Weighting
-from torchgp.runs import gauges, history
+from torchgp.runs import history, monitoring
 from torchgp.runs.checkpoint import WHERE_TO_RUN, Checkpoint
 from torchgp.runs.fingerprint import fingerprint, require_same
 from torchgp.runs.holdout import split
@@ -141,7 +141,7 @@ class Run:
         """Runs the generations, and says why they ended."""
         asked = False
         for state in self.search:
-            history.extend(self.history, gauges.entry(state, self.elapsed))
+            history.extend(self.history, monitoring.entry(state, self.elapsed))
             progress = self._progress(state)
             answers = [callback(progress) for callback in callbacks]
             if any(answer is True or answer is np.True_ for answer in answers):
@@ -169,9 +169,10 @@ class Run:
 
     def sample(self) -> Sample | None:
         """At most 5,000 of the training rows, for plots. A custom fitness has none."""
-        return gauges.sample(self.problem) if isinstance(self.problem, TableProblem) else None
+        return monitoring.sample(self.problem) if isinstance(self.problem, TableProblem) else None
 
     def model(self, result: Result) -> Model:
+        """`result`, with all that is needed to predict and to save."""
         problem = self.problem
         model = Model(
             result,
@@ -231,13 +232,13 @@ class Run:
             elapsed=self.elapsed,
             completed=completed,
             seconds_left=self.search.elapsed * (1 / completed - 1) if completed else None,
-            **gauges.trends(self.history),
-            **self._gauges.read(state, result),
+            **monitoring.trends(self.history),
+            **self._monitor.read(state, result),
         )
 
     @cached_property
-    def _gauges(self) -> gauges.Gauges:
-        return gauges.Gauges(self.search)
+    def _monitor(self) -> monitoring.Monitor:
+        return monitoring.Monitor(self.search)
 
 
 def _common_seed(seed: int, problem: Problem, settings: Settings, ranks: Ranks) -> int:

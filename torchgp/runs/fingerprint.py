@@ -11,6 +11,7 @@ _BLOCK_CELLS = 1 << 18
 
 
 def fingerprint(problem: Problem) -> dict[str, str]:
+    """A checksum of each part of the data, under the words that a message uses for it."""
     labels = [str(each) for name in ("groups", "classes") for each in getattr(problem, name, ())]
     names = ascii((problem.variables, problem.outputs, labels))
     return {
@@ -23,6 +24,7 @@ def fingerprint(problem: Problem) -> dict[str, str]:
 
 
 def require_same(now: dict[str, str], before: dict[str, str]) -> None:
+    """Raises `DataError`, which names the first part that has changed."""
     for part, checksum in now.items():
         if before.get(part) != checksum:
             raise DataError(

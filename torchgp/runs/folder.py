@@ -15,8 +15,8 @@ from torchgp.export.plain import counted, printable
 from torchgp.io.model import Model
 from torchgp.io.model_file import FILE_NAME as MODEL
 from torchgp.io.writing import write_then_rename
+from torchgp.runs.autosave import Autosaver
 from torchgp.runs.checkpoint import Checkpoint
-from torchgp.runs.keeper import Keeper
 from torchgp.runs.lock import WriterLock
 from torchgp.runs.progress import Callback
 from torchgp.runs.record import Manifest, installed_versions
@@ -72,6 +72,7 @@ class RunFolder:
 
     @staticmethod
     def read_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+        """The state from which the run can resume."""
         Manifest.read(folder := Path(path))
         if not (folder / CHECKPOINT).exists():
             raise RunError(
@@ -116,10 +117,10 @@ class RunFolder:
         with writing(self.path):
             for draft in self.path.glob(_DRAFTS):  # of a writer that was killed
                 draft.unlink(missing_ok=True)
-        keeper = Keeper(self.path, run, self._lock, lambda: self._describe(run, command))
+        autosaver = Autosaver(self.path, run, self._lock, lambda: self._describe(run, command))
         try:
-            with stop_on_signal(run.search.stop), keeper.running():
-                return run.execute(keeper.observe, *callbacks)
+            with stop_on_signal(run.search.stop), autosaver.running():
+                return run.execute(autosaver.observe, *callbacks)
         except Exception:
             if run.partial is not None:
                 with suppress(RunError, ModelFileError):  # the first error matters more

@@ -16,6 +16,8 @@ SILENT_SECONDS = 60.0
 
 
 class WriterLock:
+    """Lets one process at a time write to a run's folder."""
+
     def __init__(self, folder: Path) -> None:
         self._writer = FileLock(folder / WRITER, thread_local=False)
         self._beacon = FileLock(folder / BEACON, thread_local=False)
@@ -34,11 +36,13 @@ class WriterLock:
                 self._beacon.acquire(timeout=0.2, poll_interval=0.01)
 
     def release(self) -> None:
+        """Lets another process write."""
         self._beacon.release()
         self._writer.release()
 
 
 def has_writer(folder: Path) -> bool:
+    """Whether a process holds the folder's lock."""
     if not (folder / BEACON).exists():
         return False
     try:

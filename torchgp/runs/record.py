@@ -36,6 +36,8 @@ def installed_versions() -> dict[str, str]:
 
 
 class Manifest(BaseModel):
+    """What wrote a run's folder: the command, and the versions."""
+
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
     command: str | None = None  # that started the run
@@ -77,6 +79,7 @@ class RunRecord:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
+        """From a run's folder."""
         folder = Path(path)
         manifest = Manifest.read(folder)
         with reading(folder / SETTINGS):
@@ -86,6 +89,7 @@ class RunRecord:
 
 
 def read_history(path: Path) -> list[Entry]:
+    """The whole lines of a history file; none if there is no file."""
     with reading(path):
         # What follows the last line's end is being written, or was torn by a crash.
         lines = read_bytes(path).split(b"\n")[:-1] if path.exists() else []

@@ -44,6 +44,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write into an error for the user."""
     try:
         yield
     except OSError as error:
@@ -53,6 +54,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def read_bytes(path: Path) -> bytes:
+    """The contents of one of a run's files."""
     return read_bounded(path, MAX_TEXT_BYTES, "run's file", RunError)
 
 
@@ -66,6 +68,7 @@ def versioned(text: str | bytes, kind: str, version: int, path: Path) -> dict[st
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Saves what `read_arrays` reads."""
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     write_then_rename(path, buffer.getvalue())

@@ -17,11 +17,11 @@ from torchgp.language.operators import OPERATORS
 from torchgp.problems.regression import Regression
 from torchgp.problems.scorer import share_saved
 from torchgp.tuning.covariance import Array, estimate, independent, unit_factor
-from torchgp.tuning.landscape import Landscape
-from torchgp.tuning.naming import Plan, listed
+from torchgp.tuning.gauss_newton import ULPS, Linearisation, on_bound
+from torchgp.tuning.naming import Unknowns, listed
 from torchgp.tuning.noise import LearntNoise
-from torchgp.tuning.settling import ULPS, Footing, on_bound
 from torchgp.tuning.solving import Solver
+from torchgp.tuning.surface import LossSurface
 from torchgp.tuning.tuned import Tuned
 from torchgp.tuning.uncertainty import by_constant
 
@@ -31,29 +31,29 @@ ENTANGLED = 0.999  # a correlation that is worth a warning, where an error excee
 
 def assess(
     solver: Solver,
-    found: Footing,
+    found: Linearisation,
     problem: Regression,
     weight: float,
     settings: dict[str, Any],
     learnt: LearntNoise | None = None,
 ) -> Tuned:
     """`weight` is the mean of the weights as the user gave them."""
-    plan, landscape = solver.plan, solver.landscape
+    unknowns, surface = solver.unknowns, solver.surface
     gross = np.zeros(len(problem), bool) if learnt is None else learnt.gross
     rows = int((~gross).sum())
-    names, point, converged = plan.free, found.point.tolist(), solver.converged(found)
-    bound = np.flatnonzero(on_bound(landscape, found.point)).tolist()
+    names, point, converged = unknowns.free, found.point.tolist(), solver.converged(found)
+    bound = np.flatnonzero(on_bound(surface, found.point)).tolist()
     inside = [index for index in range(len(names)) if index not in bound]
-    jacobian, loss = landscape.jacobian(found.point), found.loss / rows
+    jacobian, loss = surface.jacobian(found.point), found.loss / rows
     noise = max(loss, found.rounding / ULPS**2 / rows)  # an exact fit still has its rounding
-    known = estimate(jacobian, landscape.inspected, inside, rows, problem.precision, noise)
+    known = estimate(jacobian, surface.inspected, inside, rows, problem.precision, noise)
     known = known if converged else known._replace(covariance=None)
     noises: tuple[Noise, ...] = ()
     if learnt is not None:
         noises = (learnt.noise(1 - known.freedom / rows),)
         known = known._replace(noise=noises[0].scale ** 2)
 
-    steps = {parameter for _, parameter in landscape.thresholds} & set(found.idle)
+    steps = {parameter for _, parameter in surface.thresholds} & set(found.idle)
     sets = _indistinguishable(unit_factor(jacobian[1:])[0], [i for i in inside if i not in steps])
     covariance = np.zeros((len(names),) * 2) if known.covariance is None else known.covariance
     apart = [
@@ -83,29 +83,29 @@ def assess(
     if converged and known.covariance is None:
         notes.append("there are no standard errors: the rows are too few to show the noise")
 
-    squares, variance = _mean_squares(landscape, found, problem, ~gross)
+    squares, variance = _mean_squares(surface, found, problem, ~gross)
     rss = squares * rows * (problem.precision or weight)
     member = Member(
-        plan.form.at(point),
+        unknowns.form.at(point),
         loss,
         float(share_saved(torch.tensor(squares, dtype=torch.float64), variance)),
         reduced_chi2=None if problem.precision is None else rss / max(known.freedom, 1),
-        uncertainty=by_constant(known, plan.form),
+        uncertainty=by_constant(known, unknowns.form),
     )
     reason = "converged" if converged else "not converged"
     result = Result((_signed(member),), 0, 0, settings["starts"], settings["seed"], reason)
     result = replace(
         result, noise=noises, outliers=problem.numbered(np.flatnonzero(gross).tolist())
     )
-    values = plan.fixed | dict(zip(names, point, strict=True))
+    values = unknowns.fixed | dict(zip(names, point, strict=True))
     return Tuned(
-        form=_with_names(plan),
-        constants={name: values[name] for name in plan.named.names},
-        standard_errors=dict.fromkeys(plan.named.names) | {names[i]: errors[i] for i in apart},
+        form=_with_names(unknowns),
+        constants={name: values[name] for name in unknowns.named.names},
+        standard_errors=dict.fromkeys(unknowns.named.names) | {names[i]: errors[i] for i in apart},
         correlations=correlations,
         rss=rss,
         converged=converged,
-        fixed=tuple(name for name in plan.named.names if name in plan.fixed),
+        fixed=tuple(name for name in unknowns.named.names if name in unknowns.fixed),
         on_bound=tuple(names[i] for i in bound),
         indistinguishable=tuple(tuple(names[i] for i in each) for each in sets),
         warnings=tuple(notes),
@@ -134,12 +134,12 @@ def _signed(member: Member) -> Member:
 
 
 def _mean_squares(
-    landscape: Landscape, found: Footing, problem: Regression, kept: np.ndarray
+    surface: LossSurface, found: Linearisation, problem: Regression, kept: np.ndarray
 ) -> tuple[float, float]:
     """Of the residuals, and of the target about its mean, on the `kept` rows."""
     y = problem.y.double()
     weights = torch.ones_like(y) if problem.weights is None else problem.weights
-    residuals = y - landscape.values(found.point, landscape.data).to(y)
+    residuals = y - surface.values(found.point, surface.data).to(y)
     if not kept.all():
         y, weights, residuals = (each[torch.from_numpy(kept)] for each in (y, weights, residuals))
     deviations = y - y[0] - (weights * (y - y[0])).sum() / weights.sum()
@@ -172,10 +172,10 @@ def _not_converged(settings: dict[str, Any]) -> str:
     )
 
 
-def _with_names(plan: Plan) -> str:
-    formula, names = plan.named.expression, plan.named.names
-    slots = tuple(0 if name is None else 1 + names.index(name) for name in plan.named.labels)
+def _with_names(unknowns: Unknowns) -> str:
+    formula, names = unknowns.named.expression, unknowns.named.names
+    slots = tuple(0 if name is None else 1 + names.index(name) for name in unknowns.named.labels)
     before = len(formula.variables) - 1
-    slotted = plan.form._replace(slots=slots).inlined()
+    slotted = unknowns.form._replace(slots=slots).inlined()
     nodes = tuple(Variable(before + slot) if slot else node for node, slot in slotted)
     return str(Expression(nodes, (*formula.variables, *names)))

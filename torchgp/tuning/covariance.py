@@ -27,6 +27,8 @@ _LIKELIHOODS = [
 
 
 class Estimate(NamedTuple):
+    """What the Jacobian at a fit says of the constants' errors."""
+
     free: list[int]  # the parameters that are not redundant, given those before them
     covariance: Array | None  # (parameters, parameters), zero for the others; None if unknown
     noise: float  # as in `Uncertainty`; infinite where rows have no one variance

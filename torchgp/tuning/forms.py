@@ -18,11 +18,14 @@ _Slotted = list[tuple[Node, int]]
 
 
 class Form(NamedTuple):
+    """A formula, with the parameter that each of its constants is."""
+
     expression: Expression
     #: By `Expression.constants`: 1 + the index of the constant's parameter, or 0 if it is held.
     slots: tuple[int, ...]
 
     def at(self, parameters: Sequence[float]) -> Expression:
+        """The formula with these values for its parameters."""
         pairs = zip(self.slots, self.expression.constants, strict=True)
         return self.expression.with_constants(parameters[s - 1] if s else c for s, c in pairs)
 

@@ -32,11 +32,14 @@ class Named:
 
     @property
     def names(self) -> list[str]:
+        """Each constant's, once."""
         return [name for name in dict.fromkeys(self.labels) if name is not None]
 
 
 @dataclass(frozen=True)
-class Plan:
+class Unknowns:
+    """Which of a formula's constants are fitted, from where and within what bounds."""
+
     named: Named
     fixed: dict[str, float]
     free: list[str]
@@ -47,6 +50,7 @@ class Plan:
 
     @property
     def refit(self) -> bool:
+        """Whether the formula came with values for its constants."""
         return bool(self.named.own)
 
 
@@ -130,7 +134,7 @@ def plan(
     init: Mapping[str, float],
     bounds: Mapping[str, Limits],
     fix: Mapping[str, float | None],
-) -> Plan:
+) -> Unknowns:
     """A constant of `fix` without a value keeps its start."""
     names = named.names
     refuse_team(named.expression)
@@ -167,10 +171,11 @@ def plan(
     slots = tuple(free.index(name) + 1 if name in free else 0 for name in named.labels)
     low, high = np.array([limits[name] for name in free]).T
     start = np.array([(named.own | starts).get(name, math.nan) for name in free]).clip(low, high)
-    return Plan(named, fixed, free, Form(formula, slots), start, low, high)
+    return Unknowns(named, fixed, free, Form(formula, slots), start, low, high)
 
 
 def refuse_team(formula: Expression) -> None:
+    """Raises an error unless it is one formula."""
     if len(formula.members) > 1:
         raise FormulaError("tune fits one formula, not a team; fit each member on its own")
 
@@ -227,6 +232,7 @@ def _limits(given: Any, name: str) -> tuple[float, float]:
 
 
 def listed(names: Iterable[str], word: str = "and") -> str:
+    """The names, as a message lists them."""
     *first, last = (f'"{name}"' for name in names)
     if len(first) > 30:
         return ", ".join(first[:30]) + ", ..."

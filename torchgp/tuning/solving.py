@@ -10,11 +10,11 @@ from torchgp.errors import DataError, SettingsError
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, Optimiser
 from torchgp.fitting.optimisers import leave_alone
-from torchgp.tuning.landscape import Landscape
-from torchgp.tuning.naming import Plan
-from torchgp.tuning.settling import Footing, polished
+from torchgp.tuning.gauss_newton import Linearisation, polished
+from torchgp.tuning.naming import Unknowns
 from torchgp.tuning.starts import draw_starts
 from torchgp.tuning.structure import is_kinked
+from torchgp.tuning.surface import LossSurface
 
 POLISH_STEPS = 60
 #: A race of starts: the steps of each heat, its rows, and the share of its entrants that go on.
@@ -30,22 +30,25 @@ FINE, ROUGH = 1e-9, 1e-6
 
 @dataclass(frozen=True)
 class Solver:
-    plan: Plan
-    landscape: Landscape
+    """Finds the best constants of one formula, from one start or many."""
+
+    unknowns: Unknowns
+    surface: LossSurface
     optimiser: Optimiser
     effort: Effort
 
     @property
     def is_lm(self) -> bool:
+        """Whether the optimiser is Levenberg-Marquardt."""
         return self.optimiser is levenberg_marquardt and self.effort.iterations > 0
 
-    def solve(self, starts: int, seed: int) -> Footing:
+    def solve(self, starts: int, seed: int) -> Linearisation:
         """A start that was given is the first, and another must do clearly better."""
-        given, best = self._tensor(self.plan.start), None
+        given, best = self._tensor(self.unknowns.start), None
         if not given.isnan().any():
-            if self.landscape.loss(given[None]).isfinite():
+            if self.surface.loss(given[None]).isfinite():
                 best, starts = self.local(given), starts - 1
-            elif starts == 1 or not self.plan.refit:
+            elif starts == 1 or not self.unknowns.refit:
                 raise self._undefined_at(given)
         if starts:
             rival = self.local(self.race(starts, seed))
@@ -53,49 +56,50 @@ class Solver:
         assert best is not None
         return best
 
-    def local(self, start: Tensor) -> Footing:
+    def local(self, start: Tensor) -> Linearisation:
         """A descent that gets stuck is tried again: more timidly, and by variable projection."""
-        found, landscape = self._settled(start[None]), self.landscape
+        found, surface = self._settled(start[None]), self.surface
         if not self.is_lm or (self.converged(found) and not found.redundant):
             return found
-        timid = landscape.descend(start[None], self.optimiser, replace(self.effort, damping=TIMID))
+        timid = surface.descend(start[None], self.optimiser, replace(self.effort, damping=TIMID))
         points = torch.stack([found.point, timid[0], start])
-        points = torch.cat([timid, landscape.descend(points, self.optimiser, self.effort, True)])
-        for point in points[landscape.loss(points).isfinite()]:
+        points = torch.cat([timid, surface.descend(points, self.optimiser, self.effort, True)])
+        for point in points[surface.loss(points).isfinite()]:
             rival = self._settled(point[None])
             found = rival if rival.beats(found) else found
         return found
 
-    def _settled(self, start: Tensor) -> Footing:
-        (point,) = self.landscape.descend(start, self.optimiser, self.effort)
+    def _settled(self, start: Tensor) -> Linearisation:
+        (point,) = self.surface.descend(start, self.optimiser, self.effort)
         steps = min(POLISH_STEPS, self.effort.iterations) if self.is_lm else 0
-        return polished(self.landscape, point, steps)
+        return polished(self.surface, point, steps)
 
-    def converged(self, found: Footing) -> bool:
+    def converged(self, found: Linearisation) -> bool:
+        """Whether a further step promises next to nothing."""
         if found.loss <= found.rounding:
             return True
-        kinked, robust = is_kinked(self.plan.form), self.landscape.data.loss.robust
+        kinked, robust = is_kinked(self.unknowns.form), self.surface.data.loss.robust
         if kinked or robust:  # the slope need not vanish at a kink, so no step may help
             effort, point = replace(self.effort, iterations=POLISH_STEPS), found.point[None]
-            further = self.landscape.descend(point, levenberg_marquardt, effort)
-            before, after = self.landscape.loss(torch.cat([point, further])).tolist()
+            further = self.surface.descend(point, levenberg_marquardt, effort)
+            before, after = self.surface.loss(torch.cat([point, further])).tolist()
             if after < (1 - ROUGH) * before:
                 return False
         share = ROUGH**0.5 if robust else FINE if self.is_lm else ROUGH
         level = found.promise <= share * found.loss + found.rounding
         # A rate that has run off to where it does nothing is on a plateau, not at an optimum.
-        return kinked or (level and set(found.idle) <= set(self.landscape.linear))
+        return kinked or (level and set(found.idle) <= set(self.surface.linear))
 
     def race(self, count: int, seed: int) -> Tensor:
         """The winner among `count` random starts. All descend at once, and the worst drop out."""
-        table, rng = self.landscape.data, np.random.default_rng(seed)
-        field = self.landscape.on(table.sampled(HEATS[0][1]))
-        points = self._tensor(draw_starts(self.plan, field.data, count, rng))
+        table, rng = self.surface.data, np.random.default_rng(seed)
+        field = self.surface.on(table.sampled(HEATS[0][1]))
+        points = self._tensor(draw_starts(self.unknowns, field.data, count, rng))
         self._require_defined(field, points)
         solved = field.projected(points).solved(points)
         points = solved.where((field.loss(solved) < field.loss(points))[:, None], points)
         for steps, rows, share in HEATS:
-            field = self.landscape.on(table.sampled(rows))
+            field = self.surface.on(table.sampled(rows))
             steps = min(steps, self.effort.iterations) * (self.optimiser is not leave_alone)
             effort = replace(self.effort, iterations=steps, tolerance=RACE_TOLERANCE)
             moved = field.descend(points, self.optimiser, effort, project=self.is_lm)
@@ -109,7 +113,7 @@ class Solver:
         """Of solutions that mirror each other: the nearest to the starts given, or the one with
         the fewest negative constants.
         """
-        loss, given = self.landscape.loss(points), self._tensor(self.plan.start)
+        loss, given = self.surface.loss(points), self._tensor(self.unknowns.start)
         if not loss.isfinite().any():
             raise DataError(_NO_START)
         points = points[loss <= (1 + TIE) * loss.min()]
@@ -117,28 +121,28 @@ class Solver:
         return points[(distance + 1e-3 * (points < 0).sum(1)).round(decimals=4).argmin()]
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.tensor(values, device=self.landscape.program.device)
+        return torch.tensor(values, device=self.surface.program.device)
 
-    def _require_defined(self, field: Landscape, points: Tensor) -> None:
-        defined, given = field.loss(points).isfinite(), ~np.isnan(self.plan.start)
+    def _require_defined(self, field: LossSurface, points: Tensor) -> None:
+        defined, given = field.loss(points).isfinite(), ~np.isnan(self.unknowns.start)
         if given.any() and not given.all() and not defined[: -(len(points) // -2)].any():
             raise self._undefined_at(points[0])
         if not defined.any() and not given.all():
             raise DataError(_NO_START)
 
     def _undefined_at(self, point: Tensor) -> SettingsError:
-        data = self.landscape.data
-        values = self.landscape.values(point, data)
+        data = self.surface.data
+        values = self.surface.values(point, data)
         losses = data.loss(values, data.target.to(values))
         row = int(losses.nan_to_num(torch.inf, torch.inf).argmax())
-        pairs = zip(self.plan.free, self.plan.start, strict=True)
+        pairs = zip(self.unknowns.free, self.unknowns.start, strict=True)
         start = ", ".join(f"{name}={value:g}" for name, value in pairs if not np.isnan(value))
-        formula = self.plan.form.expression
+        formula = self.unknowns.form.expression
         inputs = ", ".join(
             f"{formula.variables[i]}={float(data.X[row, i]):g}" for i in formula.used_columns
         )
         what = f'the loss "{data.loss.name}"' if values[row].isfinite() else "the formula"
-        remedy = "give starts above 1" if self.plan.refit else "give another start, or none"
+        remedy = "give starts above 1" if self.unknowns.refit else "give another start, or none"
         return SettingsError(
             f"{what} is undefined at the start {start}: where {inputs}, the formula gives "
             f"{float(values[row]):g}; {remedy}"

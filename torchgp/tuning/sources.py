@@ -20,6 +20,8 @@ _LOSS_SETTINGS = ("loss", "huber_delta", "quantile")
 
 @dataclass(frozen=True)
 class Source:
+    """What `tune` was given to fit: text, a formula or a model."""
+
     formula: str | Expression
     operators: Sequence[Operator] = ()
     target: str | None = None
@@ -27,6 +29,7 @@ class Source:
 
     @classmethod
     def of(cls, given: Any, operators: Sequence[Operator] = ()) -> "Source":
+        """From any of those."""
         if isinstance(given, Expression):
             return cls(given)
         if isinstance(given, Fitted):
@@ -74,6 +77,7 @@ class Source:
     def named(
         self, columns: Sequence[str], declared: Collection[str], reserved: Mapping[str, str]
     ) -> Named:
+        """The formula, with a name for each of its constants."""
         if isinstance(self.formula, Expression):
             return name_numbers(self.formula, columns)
         return name_text(self.formula, columns, declared, reserved, self.operators)

@@ -4,7 +4,7 @@ import numpy as np
 
 from torchgp.engine.data import Data
 from torchgp.tuning.covariance import Array
-from torchgp.tuning.naming import Plan
+from torchgp.tuning.naming import Unknowns
 from torchgp.tuning.structure import size_rule
 
 #: How far a draw strays from the size that suits a row, in decades. Each start takes one of these
@@ -14,13 +14,13 @@ NEGATIVE = 0.25  # the chance of a minus sign: formulas are mostly written for p
 
 
 @np.errstate(all="ignore")
-def draw_starts(plan: Plan, data: Data, count: int, rng: np.random.Generator) -> Array:
+def draw_starts(unknowns: Unknowns, data: Data, count: int, rng: np.random.Generator) -> Array:
     """(count, parameters). In the first half, a constant that was given a start has it; where all
     were, they are near it.
     """
-    shape, used = (count, len(plan.free)), list(plan.form.expression.used_columns)
+    shape, used = (count, len(unknowns.free)), list(unknowns.form.expression.used_columns)
     table = np.column_stack([data.X[:, used].numpy(force=True), data.target.numpy(force=True)])
-    rule, spread = size_rule(plan.form, shape[1]), rng.choice(SPREADS, shape)
+    rule, spread = size_rule(unknowns.form, shape[1]), rng.choice(SPREADS, shape)
     inputs = np.abs(table.astype(float))
     # A column far from zero, such as a date, has two sizes: its own and that of its changes.
     changes = np.abs(inputs - inputs[rng.permutation(len(inputs))])
@@ -32,10 +32,10 @@ def draw_starts(plan: Plan, data: Data, count: int, rng: np.random.Generator) ->
     negative = 0.5 if (table[:, :-1] < 0).any() else NEGATIVE
     starts = np.exp(logs.clip(-600, 600)) * np.where(rng.random(shape) < negative, -1, 1)
 
-    given, kept = ~np.isnan(plan.start), starts[: -(count // -2)]
+    given, kept = ~np.isnan(unknowns.start), starts[: -(count // -2)]
     scatter = np.exp(rng.normal(size=kept.shape)) if given.all() else 1.0
-    kept[:] = np.where(given, plan.start * scatter, kept)
-    return _within(starts, plan.low, plan.high, rng)
+    kept[:] = np.where(given, unknowns.start * scatter, kept)
+    return _within(starts, unknowns.low, unknowns.high, rng)
 
 
 def _within(starts: Array, low: Array, high: Array, rng: np.random.Generator) -> Array:

@@ -23,12 +23,12 @@ from torchgp.settings import Settings
 from torchgp.tuning.assessment import assess
 from torchgp.tuning.covariance import independent, unit_factor
 from torchgp.tuning.forms import programs_of, whole_exponents
-from torchgp.tuning.landscape import Landscape
-from torchgp.tuning.naming import Limits, Named, Plan, plan
+from torchgp.tuning.naming import Limits, Named, Unknowns, plan
 from torchgp.tuning.noise import LearntNoise
 from torchgp.tuning.solving import Solver
 from torchgp.tuning.sources import Source
 from torchgp.tuning.structure import linear_parameters
+from torchgp.tuning.surface import LossSurface
 from torchgp.tuning.tuned import Tuned
 from torchgp.tuning.uncertainty import by_roundness, weighted_rows
 
@@ -87,7 +87,7 @@ def tune(
 
     with threads(chosen.n_jobs):
         if wanted.refit:
-            held = _held(wanted, _landscape(wanted, problem, chosen), {*init, *bounds})
+            held = _held(wanted, _surface(wanted, problem, chosen), {*init, *bounds})
             wanted = plan(named, init, bounds, fixed | dict.fromkeys(held))
         if len(problem) < len(wanted.free):
             raise DataError(
@@ -95,7 +95,7 @@ def tune(
             )
         effort = Effort(iterations, tolerance=TOLERANCE, learning_rate=chosen.learning_rate)
         optimiser = resolve_optimiser(chosen.optimiser)
-        solver = Solver(wanted, _landscape(wanted, problem, chosen), optimiser, effort)
+        solver = Solver(wanted, _surface(wanted, problem, chosen), optimiser, effort)
         record = chosen.model_dump(mode="json", include=set(_SETTINGS))
         record |= {"starts": starts, "iterations": iterations}
         total = len(problem) if weights is None else as_floats(weights, "weights").double().sum()
@@ -174,22 +174,22 @@ def _inputs(
     return source.named(variables, declared, reserved), X
 
 
-def _landscape(wanted: Plan, problem: Regression, settings: Settings) -> Landscape:
+def _surface(wanted: Unknowns, problem: Regression, settings: Settings) -> LossSurface:
     program, slots = programs_of([wanted.form], resolve_device(settings.device))
     loss = resolve_loss(settings.loss, problem.y, settings.huber_delta, settings.quantile)
     low, high = (program.constants.new_tensor(each) for each in (wanted.low, wanted.high))
     bounds = (low, high) if (low > -math.inf).any() or (high < math.inf).any() else None
     data, backend = weighted_rows(problem, loss, program.device), program.backend(settings.backend)
-    return Landscape(program, slots, data, backend, bounds, linear_parameters(wanted.form))
+    return LossSurface(program, slots, data, backend, bounds, linear_parameters(wanted.form))
 
 
-def _held(wanted: Plan, landscape: Landscape, asked: set[str]) -> list[str]:
+def _held(wanted: Unknowns, surface: LossSurface, asked: set[str]) -> list[str]:
     """The numbers of a fitted formula that belong to its form: whole exponents, and those that
     others make redundant. One that the user gives a start or bounds is `asked` for.
     """
     exponents = dict(zip(wanted.named.labels, whole_exponents(wanted.form.expression), strict=True))
     held = [name for name in wanted.free if exponents[name] and name not in asked]
-    jacobian = landscape.jacobian(landscape.program.constants.new_tensor(wanted.start))
+    jacobian = surface.jacobian(surface.program.constants.new_tensor(wanted.start))
     if not jacobian.isfinite().all():
         return held
     factor, lengths = unit_factor(jacobian[1:])

@@ -34,6 +34,7 @@ class Tuned:
 
     @property
     def expression(self) -> Expression:
+        """The formula with its fitted constants."""
         return self.model.expression_
 
     @property
@@ -43,17 +44,21 @@ class Tuned:
 
     @property
     def loss(self) -> float:
+        """The mean over the rows."""
         return self.model.result.best.loss
 
     @property
     def r2(self) -> float:
+        """The share of the target's variance that is explained."""
         return self.model.result.best.r2
 
     @property
     def reduced_chi2(self) -> float | None:
+        """None unless sigmas were given."""
         return self.model.result.best.reduced_chi2
 
     def predict(self, X: Any) -> NDArray[np.float64]:
+        """The formula's value on each row."""
         return self.model.predict(X)
 
     def save(self, path: str | os.PathLike[str]) -> None:

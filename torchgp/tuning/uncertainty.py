@@ -97,6 +97,7 @@ def weighted_rows(problem: TableProblem, loss: Loss, device: torch.device) -> Da
 
 
 def by_constant(found: Estimate, form: Form) -> Uncertainty | None:
+    """From the covariance of the parameters to that of the formula's constants."""
     if found.covariance is None:
         return None
     covariance = np.pad(found.covariance, (1, 0))[np.ix_(form.slots, form.slots)]

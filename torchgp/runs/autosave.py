@@ -27,7 +27,7 @@ STATUS_SHARE = 0.003  # of the time, at most
 logger = logging.getLogger(__name__)
 
 
-class Keeper:
+class Autosaver:
     """A write that fails is tried again later, while the search goes on."""
 
     def __init__(
@@ -48,6 +48,7 @@ class Keeper:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Saves from a thread for as long as the block lasts."""
         ended = threading.Event()
 
         def work() -> None:
@@ -56,7 +57,7 @@ class Keeper:
 
         self._unwritten.append(self.run.snapshot(self.run.search.state))
         self._tick()
-        thread = threading.Thread(target=work, name="torchgp-keeper", daemon=True)
+        thread = threading.Thread(target=work, name="torchgp-autosaver", daemon=True)
         thread.start()
         try:
             yield

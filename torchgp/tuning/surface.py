@@ -26,7 +26,7 @@ JACOBIAN_CELLS = 1 << 23  # past so many, the Jacobian is that of a sample
 
 
 @dataclass(frozen=True)
-class Landscape:
+class LossSurface:
     """Its `points` are (points, parameters)."""
 
     program: Population  # one
@@ -40,10 +40,12 @@ class Landscape:
     def _linked(self) -> Linked:
         return linked(self.program, self.slots)
 
-    def on(self, data: Data) -> "Landscape":
+    def on(self, data: Data) -> "LossSurface":
+        """The same formula on other rows."""
         return self if data is self.data else replace(self, data=data)
 
     def objective(self, points: Tensor) -> Bounded:
+        """For an optimiser that starts from each of `points`."""
         programs = self._linked[self.slots.new_zeros(len(points))].at(points)
         return Bounded(programs, self.data, self.backend, self.bounds)
 
@@ -54,13 +56,16 @@ class Landscape:
         return Projected(programs, data, self.backend, self.bounds, self.linear)
 
     def loss(self, points: Tensor) -> Tensor:
+        """(points,)."""
         return self.objective(points).loss(points)
 
     def values(self, point: Tensor, data: Data) -> Tensor:
+        """(rows,): the formula's, at one point."""
         return self.backend.values(self._linked.at(point[None]), data)[0]
 
     @cached_property
     def inspected(self) -> Data:
+        """The rows on which a Jacobian is held in memory."""
         return self.data.sampled(JACOBIAN_CELLS // (1 + int(self.slots.max())))
 
     def jacobian(self, point: Tensor) -> Tensor:

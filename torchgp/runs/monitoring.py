@@ -24,6 +24,7 @@ RECENT = 20  # entries, over which rates are averaged
 
 
 def entry(state: State, elapsed: float) -> Entry:
+    """One generation's line of the history."""
     return {
         "generation": state.generation,
         "evaluations": state.evaluations,
@@ -38,12 +39,14 @@ def entry(state: State, elapsed: float) -> Entry:
 
 
 def some_rows(problem: TableProblem, most: int) -> TableProblem:
+    """At most `most` rows at random, the same each time, in their order."""
     count = min(len(problem), most, max(SAMPLE_CELLS // len(problem.variables), 1))
     rows = np.random.default_rng(0).choice(len(problem), count, replace=False)
     return problem.subset(torch.from_numpy(np.sort(rows)))
 
 
 def sample(problem: TableProblem) -> Sample:
+    """The rows that a run's folder keeps for plots."""
     rows = some_rows(problem, SAMPLE_ROWS)
     X, y = (each.double().numpy(force=True) for each in (rows.X, rows.targets))
     weights = None if rows.weights is None else rows.weights.double().numpy(force=True)
@@ -56,6 +59,7 @@ def sample(problem: TableProblem) -> Sample:
 
 
 def trends(history: Sequence[Entry]) -> dict[str, Any]:
+    """The dashboard's loss curve, and its rates over the recent generations."""
     if not history:
         return {}
     last, recent = history[-1], history[-RECENT:]
@@ -91,7 +95,9 @@ def fit(rows: TableProblem, member: Member) -> dict[str, Any]:
     return {"fit": pairs.reshape(-1, 2).tolist()}
 
 
-class Gauges:
+class Monitor:
+    """Reads a search for the dashboard."""
+
     def __init__(self, search: Search) -> None:
         self.search, problem = search, search.problem
         self.rows = (
@@ -101,6 +107,7 @@ class Gauges:
         self.shown: dict[Expression, str] = {}  # the last front's formulas, most of which last
 
     def read(self, state: State, result: Result | None) -> dict[str, Any]:
+        """The fields of a `Snapshot` that come from `state`, or from the finished `result`."""
         search, device = self.search, self.search.device
         front, pick = (state.front, state.pick) if result is None else (result.front, result.pick)
         text = self._plainly if result is None and search.settings.polish else None

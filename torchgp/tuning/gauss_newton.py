@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from torchgp.tuning.covariance import independent, unit_factor
-from torchgp.tuning.landscape import Landscape
+from torchgp.tuning.surface import LossSurface
 
 ULPS = 8  # the rounding of a residual, in units of the last place of the terms that make it
 
 
-class Footing(NamedTuple):
+class Linearisation(NamedTuple):
     """A point, and what the linearised formula says there."""
 
     point: Tensor  # (parameters,)
@@ -28,29 +28,31 @@ class Footing(NamedTuple):
     idle: list[int]  # the parameters that have no effect
     redundant: bool  # whether any is a combination of others
 
-    def beats(self, other: "Footing") -> bool:
+    def beats(self, other: "Linearisation") -> bool:
         """Whether its loss is lower by more than rounding."""
         return self.loss + self.slack < other.loss or other.loss == math.inf
 
     @property
     def slack(self) -> float:
+        """By how much rounding alone may change the loss."""
         return 1e-12 * self.loss + self.rounding + math.sqrt(self.loss * self.rounding) / ULPS
 
 
-def footing(landscape: Landscape, point: Tensor) -> Footing:
-    column = landscape.objective(point[None]).gram(point[None], curvature=False)[0, :, 0]
-    data, jacobian = landscape.inspected, landscape.jacobian(point)
+def linearise(surface: LossSurface, point: Tensor) -> Linearisation:
+    """The Gauss-Newton step from `point`, and what it promises."""
+    column = surface.objective(point[None]).gram(point[None], curvature=False)[0, :, 0]
+    data, jacobian = surface.inspected, surface.jacobian(point)
     weights = data.loss.near(jacobian[0], data.target.to(jacobian))[1]
     weights = weights if data.weights is None else weights * data.weights.to(jacobian)
-    columns = jacobian * (weights * len(landscape.data) / len(data)).sqrt()
+    columns = jacobian * (weights * len(surface.data) / len(data)).sqrt()
     if not (column.sum() + columns.sum()).isfinite():
         loss = float(column[0])
-        return Footing(point, loss, torch.zeros_like(point), math.inf, 0.0, [], False)
+        return Linearisation(point, loss, torch.zeros_like(point), math.inf, 0.0, [], False)
     terms = columns[0].abs() + point.abs() @ columns[1:].abs()
     rounding = float((ULPS * torch.finfo(point.dtype).eps * terms).square().sum())
 
     (factor, lengths), pull = unit_factor(columns[1:]), column[1:].numpy(force=True)
-    pressed = on_bound(landscape, point) & (pull == 0)
+    pressed = on_bound(surface, point) & (pull == 0)
     movable = [index for index in range(len(point)) if lengths[index] and not pressed[index]]
     free, step = independent(factor, movable), np.zeros(len(point))
     triangle = np.linalg.qr(factor[:, free]).R
@@ -60,22 +62,23 @@ def footing(landscape: Landscape, point: Tensor) -> Footing:
         promise = float(half @ half)
     idle = np.flatnonzero(lengths == 0).tolist()
     redundant = len(free) < len(movable)
-    return Footing(
+    return Linearisation(
         point, float(column[0]), point.new_tensor(step), promise, rounding, idle, redundant
     )
 
 
-def on_bound(landscape: Landscape, point: Tensor) -> np.ndarray:
-    if landscape.bounds is None:
+def on_bound(surface: LossSurface, point: Tensor) -> np.ndarray:
+    """(parameters,): whether each is at one of its bounds."""
+    if surface.bounds is None:
         return np.zeros(len(point), bool)
-    return ((point <= landscape.bounds[0]) | (point >= landscape.bounds[1])).numpy(force=True)
+    return ((point <= surface.bounds[0]) | (point >= surface.bounds[1])).numpy(force=True)
 
 
-def polished(landscape: Landscape, point: Tensor, steps: int) -> Footing:
+def polished(surface: LossSurface, point: Tensor, steps: int) -> Linearisation:
     """Takes Gauss-Newton steps for as long as each leaves less to gain, and loses nothing."""
-    here, objective = footing(landscape, point), landscape.objective(point[None])
+    here, objective = linearise(surface, point), surface.objective(point[None])
     for _ in range(steps):
-        there = footing(landscape, objective.confined(here.point + here.step))
+        there = linearise(surface, objective.confined(here.point + here.step))
         sound = there.loss <= here.loss + here.slack and there.idle == here.idle
         if not (sound and there.promise < here.promise):
             break
