@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+import uuid
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -15,17 +16,39 @@ from platformdirs import user_cache_path
 
 
 def import_source(source: bytes, salt: bytes = b"") -> ModuleType:
-    """The module of `source`, in a file that is named by its hash and that of `salt`."""
-    path = cache_folder() / f"torchgp_{hashlib.sha256(source + salt).hexdigest()[:16]}.py"
+    """The module of `source`, in a file that is named by a hash of it, `salt` and the processor.
+
+    So the machines of a cluster can share one folder.
+    """
+    key = hashlib.sha256(source + salt + repr(processor()).encode()).hexdigest()[:16]
+    path = cache_folder() / f"torchgp_{key}.py"
     if not path.exists():
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(source)
-        Path(draft.name).replace(path)
+        draft = path.with_suffix(f".{uuid.uuid4().hex}")  # a `tempfile` only its owner may read
+        draft.write_bytes(source)
+        draft.replace(path)
     spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@cache
+def processor() -> tuple[str, tuple[str, ...]]:
+    """The name of the processor that Numba compiles for, and the features that it may use."""
+    from llvmlite import binding
+    from numba import config  # slow to import
+
+    settings = vars(config)
+    features = settings["CPU_FEATURES"]
+    if features is None:
+        try:
+            features = binding.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot tell on every platform
+            features = ""
+    present = (each[1:] for each in features.split(",") if each.startswith("+"))
+    usable = (f for f in present if settings["ENABLE_AVX"] or not f.startswith(("avx", "fma")))
+    return settings["CPU_NAME"] or binding.get_host_cpu_name(), tuple(sorted(usable))
 
 
 @cache

@@ -70,7 +70,7 @@ def lbfgs(objective: Objective, effort: Effort) -> Optimum:
         pair = (step, change, 1 / bend)
         pairs = [*pairs[1 - MEMORY :], tuple(each.where(curved, 0.0) for each in pair)]  # type: ignore[list-item]
         curvature = (bend / _dot(change, change)).where(curved, curvature)
-        length = (length * torch.where(taken, STRETCH, BACK_OFF)).masked_fill(curved, 1)
+        length = (length * STRETCH).where(taken, length * BACK_OFF).masked_fill(curved, 1)
         parameters, loss = trial.where(taken, parameters), tried.where(taken, loss)
         gradient = gradient + change.where(taken, 0.0)
     return best.optimum

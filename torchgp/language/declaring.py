@@ -13,6 +13,11 @@ from torchgp.language.tracing import argument_names, traced
 MAX_ARITY = 16
 #: Functions that call each other can hide exponential work in a short text.
 MAX_STEPS = 200_000
+_BUILT_IN_ONLY = {
+    "derivative": "that follows from its function, by tracing or by autograd",
+    "inverse": "only built-in operators are inverted",
+    **dict.fromkeys(("symbol", "exponent"), "it is always written as a call"),
+}
 
 
 def completed(op: Operator) -> dict[str, Any]:
@@ -28,6 +33,9 @@ def completed(op: Operator) -> dict[str, Any]:
         raise FormulaError(
             f'the operator "{name}" has the arity {op.arity}, but takes {len(op.takes)} type(s)'
         )
+    for field, reason in _BUILT_IN_ONLY.items():
+        if getattr(op, field) is not None:
+            raise FormulaError(f'the operator "{name}" takes no {field}: {reason}')
     body = op.body or _body(op)
     takes, gives = _types(body) if body else ((REAL,) * op.arity, REAL)
     return {
@@ -35,8 +43,6 @@ def completed(op: Operator) -> dict[str, Any]:
         "opaque": None if body else op.function,
         "takes": tuple(op.takes) or takes,
         "gives": op.gives or gives,
-        "symbol": None,
-        "exponent": None,
     }
 
 

@@ -26,11 +26,11 @@ class Operator:
     name: str
     arity: int
     function: Callable[..., Any] = field(compare=False, repr=False)
-    #: (result, *arguments) -> the partial derivative by each argument. Built-ins need one.
+    #: Of a built-in: (result, *arguments) -> the partial derivative by each argument.
     derivative: Callable[..., tuple[Any, ...]] | None = field(
         default=None, compare=False, repr=False
     )
-    #: Of a unary operator: the argument that gives a result, on the principal branch.
+    #: Of a unary built-in: the argument that gives a result, on the principal branch.
     inverse: Callable[[Any], Any] | None = field(default=None, compare=False, repr=False)
     #: Of a built-in: written between or before its arguments, instead of as `name(a)`.
     symbol: str | None = field(default=None, repr=False)

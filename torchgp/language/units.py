@@ -42,12 +42,17 @@ def _dimensions(name: str, text: str, unitless_constants: bool) -> dict[str, flo
     except Exception as error:  # Pint lets the errors of its tokeniser through
         reason = str(error) or "it cannot be read"
         raise SettingsError(f'units: unknown unit "{text[:60]}" for "{name}": {reason}') from None
-    if unitless_constants and not _registry().Quantity(1, unit)._is_multiplicative:
+    if unitless_constants and _has_arbitrary_zero(unit):
         raise SettingsError(
             f'units: "{name}" is in {text}, whose zero is arbitrary, so a formula needs a constant '
             "with units; convert the column, or leave unitless_constants off"
         )
     return dict(unit.dimensionality)
+
+
+def _has_arbitrary_zero(unit: Any) -> bool:
+    """As degrees Celsius and decibels have: none of the unit is some of the quantity."""
+    return bool(_registry().Quantity(0.0, unit).to_base_units().magnitude != 0)
 
 
 class Scaling(NamedTuple):

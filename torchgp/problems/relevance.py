@@ -32,6 +32,6 @@ class Relevance:
         varies = self._signals[0].any(1)
         return (
             (evidence.clamp(min=0) / _CHANCE_LEVEL).log1p().square()
-            + varies * min(8 / count, 1)
+            + varies.float() * min(8 / count, 1)
             + 1e-6
         )

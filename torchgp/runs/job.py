@@ -57,7 +57,7 @@ class Job:
     def changed(self, **values: Any) -> Self:
         """This job with other `values`, which are checked."""
         output = self.output.model_dump(by_alias=True)
-        return self.of(dict(self.table) | output | dict(self.settings) | understood(values))
+        return self.of(dict(self.table) | output | self.settings.given() | understood(values))
 
     def config(self, run: "Run | None" = None) -> dict[str, Any]:
         """Plain data that repeats this job from any folder; with `run`, on its seed and target."""

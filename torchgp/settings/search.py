@@ -236,7 +236,47 @@ class Settings(BaseModel):
 
     def changed(self, **values: Any) -> Self:
         """These settings with other `values`, which are checked."""
-        return type(self)(**dict(self) | values)
+        return type(self)(**self.given() | values)
+
+    def given(self) -> dict[str, Any]:
+        """The values that were chosen, and not left to the defaults or to the preset."""
+        preset = PRESETS.get(str(self.preset), {})
+        chosen = ((name, value) for name, value in self if name in self.model_fields_set)
+        return {name: v for name, v in chosen if name not in preset or v != preset[name]}
+
+    def without_effect(self) -> list[str]:
+        """A sentence for each setting that was changed, but that the others leave unused.
+
+        That is no error, as a sweep may vary `loss` and keep one `huber_delta`.
+        """
+        refines = self.optimiser != "none"
+        needs = {
+            "huber_delta": ('loss="huber"', self.loss == "huber"),
+            "quantile": ('loss="quantile"', self.loss == "quantile"),
+            "truncation": ('selection="truncation"', self.selection == "truncation"),
+            "extend_above": ("extend_to", self.extend_to is not None),
+            "learning_rate": (
+                'optimiser="adam" or a torch optimiser',
+                self.optimiser == "adam" or callable(self.optimiser),
+            ),
+            "constant_range": ("constant_sampler left unset", self.constant_sampler is None),
+            "crossover": ("a crossover_rate above 0", self.crossover_rate > 0),
+            "mutations": ("a mutation_rate above 0", self.mutation_rate != 0),
+            **dict.fromkeys(
+                ("refine_iterations", "refine_share", "refine_every", "inheritance"),
+                ('an optimiser other than "none"', refines),
+            ),
+            **dict.fromkeys(
+                ("library_size", "invented_terms", "reuse", "symmetries"),
+                ("guided_sites above 0", self.guided_sites != 0),
+            ),
+        }
+        defaults = Settings(preset=self.preset)
+        return [
+            f"{name} has no effect here: it needs {need}"
+            for name, (need, met) in needs.items()
+            if not met and getattr(self, name) != getattr(defaults, name)
+        ]
 
     @property
     def has_functions(self) -> bool:

@@ -4,6 +4,7 @@ Numba's own loops vectorise only when its optimiser can prove it safe, and never
 to libm. These are vectors by construction, and LLVM fits them to whatever the processor has.
 """
 
+import platform
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,8 +12,11 @@ from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 
 from torchgp.engine.elementary import Elementary
+from torchgp.engine.generated import processor
 
 VECTOR_BYTES = 64
+#: Where an x86 processor has no fused multiply-add, LLVM would call a slow exact one for each lane.
+HAS_FMA = platform.machine().lower() not in ("x86_64", "amd64") or "fma" in processor()[1]
 
 
 def _arithmetic(instruction: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
@@ -115,8 +119,8 @@ class Lanes(_Vector, Elementary):
         return self.intrinsic("copysign", other)
 
     def fma(self, factor: "Lanes | float", term: "Lanes | float") -> Self:
-        """self * factor + term, rounded once."""
-        return self.intrinsic("fma", factor, term)
+        """self * factor + term, rounded once where the processor can."""
+        return self.intrinsic("fma", factor, term) if HAS_FMA else self * factor + term
 
     def where(self, mask: Integers, other: "Lanes | float") -> Self:
         return self.wrap(self.builder.select(mask.value, self.value, self.like(other).value))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from torchgp.engine.cpu import lanes
 from torchgp.engine.cpu.lanes import Integers, Lanes
 
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291048747")
@@ -27,13 +28,23 @@ class Maths(Lanes):
     def format(self) -> _Format:
         return _FORMATS[self.width]
 
+    @property
+    def _half(self) -> int:
+        """Half of the significant bits."""
+        return (self.format.mantissa + 1) // 2
+
     def _reduce(self, period: Fraction, parts: int) -> tuple[Integers, Self]:
         """The nearest whole multiple of `period`, and what is left over."""
         magic = self.like(1.5 * 2.0**self.format.mantissa)  # adding it rounds to a whole number
         shifted = self.fma(float(1 / period), magic)
         multiple, rest = shifted - magic, self
-        for _ in range(parts):
+        # Without FMA a product is rounded, unless each factor has half of the bits at most.
+        short = 0 if lanes.HAS_FMA else 2 * parts - 2
+        for place in range(short + 1 if short else parts):
             part = float(self.format.kind(float(period)))
+            if place < short:
+                fraction, power = math.frexp(part)
+                part = math.ldexp(round(math.ldexp(fraction, self._half)), power - self._half)
             rest, period = multiple.fma(-part, rest), period - Fraction(part)
         return shifted.bits() - magic.bits(), rest
 
@@ -75,7 +86,8 @@ class Maths(Lanes):
                 return self.widened()._sine(quarter_turns).narrowed()
             return self.libm("cos" if quarter_turns else "sin")
 
-        return result.where_needed(self.abs() > self.format.reducible, of_huge_angle)
+        reducible = self.format.reducible if lanes.HAS_FMA else 2.0**self._half
+        return result.where_needed(self.abs() > reducible, of_huge_angle)
 
     def sin(self) -> Self:
         return self._sine(0)
