@@ -115,6 +115,36 @@ def test_each_kind_of_fit_predicts_and_is_repeated(command, options, header):
     assert repeats(command, first)
 
 
+@pytest.mark.parametrize(
+    ("options", "header"),
+    [
+        ("--target y --target b --functions 1", "y,b"),
+        ("--target y --integer-constants", "y"),
+        ("--target high --task classification", "high"),
+    ],
+)
+def test_groups_go_through_every_command(command, options, header):
+    TABLE.assign(high=TABLE.a > 0.5).drop(columns=[] if "high" in options else "high").to_csv(
+        "data.csv", index=False
+    )
+    given = "--group", "site", "--features", "a", "--seed", 0, "--json", *options.split()
+    first = command(*FIT, "--library-size", 50, *given).json
+    assert list(first["group_constants"]) == list("pqrst")
+    run, lines = first["run"], command("predict", first["run"], "data.csv").out.splitlines()
+    expected = load(run).predict(TABLE).reshape(50, -1).tolist()
+    assert lines == [header, *(",".join(map(str, row)) for row in expected)]
+    for words in (
+        *(("export", run, "--to", to) for to in ("c", "numpy", "latex")),
+        ("export", run, "--to", "sympy", "--group", "q"),
+        ("show", run),
+        ("report", run),
+        ("report", run, "--data", "data.csv"),
+        ("resume", run, "--generations", 1),
+    ):
+        outcome = command(*words)
+        assert outcome.code == 0, outcome.err
+
+
 def test_encoded_columns_work_at_predict(command):
     days = pd.date_range("2024-01-01", periods=50)
     table = TABLE.assign(day=days, y=TABLE.a + 3 * (TABLE.site == "q"))

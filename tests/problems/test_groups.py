@@ -71,6 +71,21 @@ def test_each_target_of_a_team_has_its_groups_constants():
     np.testing.assert_allclose(list(member.groups.values()), np.c_[SIZE, -RATE, RATE], 1e-6)
 
 
+def test_large_groups_are_fitted_on_all_their_rows():
+    t, group = RNG.uniform(0, 4, 6000), np.arange(6000) % 3
+    y = SIZE[group] * t + RNG.normal(0, 1, 6000)
+    member = scored(Regression(t[:, None], y, groups=group), "1.1*x0")
+    slopes = [[t[group == g] @ y[group == g] / (t[group == g] ** 2).sum()] for g in range(3)]
+    np.testing.assert_allclose(list(member.groups.values()), slopes, 1e-6)
+
+
+def test_a_loss_of_ones_own_is_minimised_in_each_group():
+    member = scored(
+        Regression(T, DECAY, groups=GROUP), "1.1*exp(-1.1*x0)", loss=lambda p, y: (p - y) ** 2
+    )
+    np.testing.assert_allclose(list(member.groups.values()), np.c_[SIZE, -RATE], 1e-5)
+
+
 def test_a_function_is_written_out_with_its_groups_constants():
     problem = Regression(T, DECAY, groups=GROUP)
     member = scored(problem, "exp(-1.1*x0); 7.7*x0; 1.1*f1(x0)", functions=[1, 1])

@@ -32,12 +32,15 @@ from torchgp.language.expression import Expression
 from torchgp.language.front import Member
 from torchgp.language.nodes import Node, Variable
 from torchgp.problems.rows import RowScorer
-from torchgp.problems.sampling import Rows
+from torchgp.problems.sampling import Rows, spread
 from torchgp.problems.scorer import Demand, Refined
 from torchgp.settings import Settings
 
 SCORING, FINAL = Effort(8, tolerance=1e-4), Effort(60, tolerance=1e-10)
 LEAST_GROUPS, LEAST_ROWS = 4, 24  # in a sample, and in each of its groups
+#: Groups that have many times so many rows are fitted on so many first, and then need only one
+#: step in so many on all their rows.
+FIRST_ROWS, MANY_TIMES, LATER_SHARE = 128, 4, 4
 #: So many frequencies are tried for each group, up to this factor from the median, in a program
 #: with at most so many constants.
 FREQUENCIES, FREQUENCY_RANGE, SCANNED_CONSTANTS = 48, 4.0, 4
@@ -74,7 +77,12 @@ class _Grouping:
             GroupedData(own, self.group[rows], len(present))
             for rows, own in scorer.subproblems(data)
         ]
+        self.sample: Data | None = None
         self.inputs = GroupedData(Data(data.X, dtype=data.dtype), self.group, len(present))
+        if len(data) > MANY_TIMES * FIRST_ROWS * len(present):
+            rng = Generator(data.X.device).manual_seed(0)
+            some = [own[spread(len(own), FIRST_ROWS, rng).index] for own in self.inputs.rows]
+            self.sample = data[torch.cat(some)]
         #: Model selection asks for a batch's loss, errors and information, which take one fit.
         self.last: Fit | None = None
 
@@ -147,20 +155,31 @@ class GroupScorer(RowScorer):
         tuned, shape = self.tuned(programs), (self.groups_in(data), len(programs))
         objective = self._objective(programs, data, tuned)
         shared = objective.start
-        start = self._weighed(programs, data, shared).unflatten(0, shape)
-        if len(waves := _one_frequency(programs, tuned)):
-            scanned = self._scanned(programs[waves], data)
-            start[:, waves] = pad(scanned, (0, start.shape[2] - scanned.shape[2]))
-        objective.start = start.flatten(0, 1)
+        if (sample := self._grouping(data).sample) is None:
+            objective.start = self._start(programs, data, shared)
+        else:
+            start = self._fitted(programs, sample, optimiser, effort).parameters.flatten(0, 1)
+            objective.start = start.where(objective.loss(start).isfinite()[:, None], shared)
+            effort = replace(effort, iterations=-(effort.iterations // -LATER_SHARE))
         minimise = partial(self.minimised, optimiser=optimiser, effort=effort)
         parameters, sums, _ = objective.in_batches(minimise, tuned.sum(1))
         if self.grammar.rules_on_constants:
             every = torch.arange(len(programs), device=programs.device).repeat(shape[0])
-            kept = self.obeys(Fit(programs[every], tuned[every], start, sums).at(parameters))
+            kept = self.obeys(Fit(programs[every], tuned[every], parameters, sums).at(parameters))
             parameters = parameters.where(kept[:, None], shared)
             sums = sums.where(kept, objective.loss(shared))
         loss = sums.view(shape).sum(0) / data.total_weight
         return Fit(programs, tuned, parameters.unflatten(0, shape), loss)
+
+    def _start(self, programs: Population, data: Data, shared: Tensor) -> Tensor:
+        """`shared` (groups * programs, parameters) with each group's weights and frequency."""
+        start = self._weighed(programs, data, shared).unflatten(
+            0, (self.groups_in(data), len(programs))
+        )
+        if len(waves := _one_frequency(programs, self.tuned(programs))):
+            scanned = self._scanned(programs[waves], data)
+            start[:, waves] = pad(scanned, (0, start.shape[2] - scanned.shape[2]))
+        return start.flatten(0, 1)
 
     def _weighed(self, programs: Population, data: Data, start: Tensor) -> Tensor:
         """`start` (groups * programs, parameters) with each group's best linear weights."""
@@ -197,7 +216,7 @@ class GroupScorer(RowScorer):
         return tried.take_along_dim(best[:, None, :, None], 1)[:, 0]
 
     def loss(self, programs: Population, data: Data) -> Tensor:
-        return self.fit(programs, data).loss
+        return self.fit(programs, data).loss.clone()
 
     def optimised(
         self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
