@@ -19,6 +19,8 @@ def _signals(columns: Tensor) -> Tensor:
 
 
 class Relevance:
+    """Rank correlations that tell which of many variables matter."""
+
     def __init__(self, X: Tensor) -> None:
         self._signals = _signals(X.T)
 
@@ -30,6 +32,6 @@ class Relevance:
         varies = self._signals[0].any(1)
         return (
             (evidence.clamp(min=0) / _CHANCE_LEVEL).log1p().square()
-            + varies * min(8 / count, 1)
+            + varies.float() * min(8 / count, 1)
             + 1e-6
         )

@@ -1,5 +1,6 @@
 """The one path from data to a model, for the estimator and the command line alike."""
 
+import logging
 import secrets
 import zlib
 from dataclasses import replace
@@ -21,7 +22,7 @@ from torchgp.problems.problem import Problem, TableProblem
 from torchgp.problems.rows import RowScorer
 from torchgp.problems.targets import TargetScorer
 from torchgp.problems.weighting import Weighting
-from torchgp.runs import gauges, history
+from torchgp.runs import history, monitoring
 from torchgp.runs.checkpoint import WHERE_TO_RUN, Checkpoint
 from torchgp.runs.fingerprint import fingerprint, require_same
 from torchgp.runs.holdout import split
@@ -44,7 +45,7 @@ class Run:
 
     The `validation` setting holds out random rows, or whole `validation_groups` (a label for each
     row), or the rows highest in `extrapolate` (a number for each row). `group` names the column
-    that a regression's groups came from. With `ranks`, each of them runs this, on the same data.
+    that the problem's groups came from. With `ranks`, each of them runs this, on the same data.
 
     It can `resume` from a checkpoint of the same data and settings. `max_time` and `generations`
     then mean that much more; or, without `more`, they count from the first start.
@@ -68,6 +69,8 @@ class Run:
             raise SettingsError("set validation to the share of rows to hold out, such as 0.2")
         if resume is not None:
             settings = resume.continued(settings, more)
+        for sentence in settings.without_effect():
+            logging.getLogger("torchgp").warning(sentence)
         # The seed is drawn here, because the split needs it before the search does.
         seed = secrets.randbits(32) if settings.seed is None else settings.seed
         if ranks is not None:
@@ -77,7 +80,10 @@ class Run:
         self.held_out: TableProblem | None = None
         if settings.validation:
             if not isinstance(problem, TableProblem):
-                raise SettingsError("validation: a custom fitness has no rows to hold out")
+                raise SettingsError(
+                    "validation: a custom fitness holds its own targets, so torchgp cannot part "
+                    "its rows; leave some out of the fitness, and score the front on those"
+                )
             problem, self.held_out = split(
                 problem, settings.validation, seed, validation_groups, extrapolate
             )
@@ -138,7 +144,7 @@ class Run:
         """Runs the generations, and says why they ended."""
         asked = False
         for state in self.search:
-            history.extend(self.history, gauges.entry(state, self.elapsed))
+            history.extend(self.history, monitoring.entry(state, self.elapsed))
             progress = self._progress(state)
             answers = [callback(progress) for callback in callbacks]
             if any(answer is True or answer is np.True_ for answer in answers):
@@ -166,9 +172,10 @@ class Run:
 
     def sample(self) -> Sample | None:
         """At most 5,000 of the training rows, for plots. A custom fitness has none."""
-        return gauges.sample(self.problem) if isinstance(self.problem, TableProblem) else None
+        return monitoring.sample(self.problem) if isinstance(self.problem, TableProblem) else None
 
     def model(self, result: Result) -> Model:
+        """`result`, with all that is needed to predict and to save."""
         problem = self.problem
         model = Model(
             result,
@@ -228,13 +235,13 @@ class Run:
             elapsed=self.elapsed,
             completed=completed,
             seconds_left=self.search.elapsed * (1 / completed - 1) if completed else None,
-            **gauges.trends(self.history),
-            **self._gauges.read(state, result),
+            **monitoring.trends(self.history),
+            **self._monitor.read(state, result),
         )
 
     @cached_property
-    def _gauges(self) -> gauges.Gauges:
-        return gauges.Gauges(self.search)
+    def _monitor(self) -> monitoring.Monitor:
+        return monitoring.Monitor(self.search)
 
 
 def _common_seed(seed: int, problem: Problem, settings: Settings, ranks: Ranks) -> int:

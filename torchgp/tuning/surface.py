@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -10,13 +10,13 @@ from torch import Tensor
 from torchgp.engine.backend import Backend
 from torchgp.engine.codes import CODE, CONSTANT, FIXED
 from torchgp.engine.data import Data
-from torchgp.engine.linking import Linked, link
+from torchgp.engine.linking import Linked
 from torchgp.engine.population import Population
 from torchgp.fitting.constrained import Bounded, Bounds, Projected
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, Optimiser
 from torchgp.fitting.optimisers import leave_alone, optimise
-from torchgp.fitting.refinement import row_losses
+from torchgp.fitting.refinement import tree_errors
 from torchgp.fitting.thresholds import COMPARISONS, fit_thresholds
 from torchgp.language.losses import SQUARED
 from torchgp.tuning.forms import linked
@@ -26,7 +26,7 @@ JACOBIAN_CELLS = 1 << 23  # past so many, the Jacobian is that of a sample
 
 
 @dataclass(frozen=True)
-class Landscape:
+class LossSurface:
     """Its `points` are (points, parameters)."""
 
     program: Population  # one
@@ -40,10 +40,12 @@ class Landscape:
     def _linked(self) -> Linked:
         return linked(self.program, self.slots)
 
-    def on(self, data: Data) -> "Landscape":
+    def on(self, data: Data) -> "LossSurface":
+        """The same formula on other rows."""
         return self if data is self.data else replace(self, data=data)
 
     def objective(self, points: Tensor) -> Bounded:
+        """For an optimiser that starts from each of `points`."""
         programs = self._linked[self.slots.new_zeros(len(points))].at(points)
         return Bounded(programs, self.data, self.backend, self.bounds)
 
@@ -54,13 +56,16 @@ class Landscape:
         return Projected(programs, data, self.backend, self.bounds, self.linear)
 
     def loss(self, points: Tensor) -> Tensor:
+        """(points,)."""
         return self.objective(points).loss(points)
 
     def values(self, point: Tensor, data: Data) -> Tensor:
+        """(rows,): the formula's, at one point."""
         return self.backend.values(self._linked.at(point[None]), data)[0]
 
     @cached_property
     def inspected(self) -> Data:
+        """The rows on which a Jacobian is held in memory."""
         return self.data.sampled(JACOBIAN_CELLS // (1 + int(self.slots.max())))
 
     def jacobian(self, point: Tensor) -> Tensor:
@@ -107,9 +112,7 @@ class Landscape:
         codes = self.program.codes.masked_fill(self.program.codes == CONSTANT, FIXED)
         codes[:, node] = CONSTANT
 
-        def errors(programs: Population) -> Tensor:
-            return row_losses(self.backend.values(link(programs), data), data)
-
+        errors = partial(tree_errors, self.backend)
         for some in points.split(max(JACOBIAN_CELLS // (8 * len(data)), 1)):
             copies = self.slots.new_zeros(len(some))
             constants = Linked(self.program[copies], self.slots[copies], some).constants
