@@ -32,7 +32,6 @@ PARTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         {"torchgp.problems.rows.RowScorer.weigh": lambda _, trees, __: trees},
     ),
     "few-rows": ({"sample_rows": 10_000}, {}),
-    "hashing": ({}, {f"{EVOLUTION}.breeding.RETRY_SHARE": 1.0}),
     "simplifying": ({}, {f"{EVOLUTION}.breeding.simplify": lambda trees, *_, **__: trees}),
     "islands": (
         {},

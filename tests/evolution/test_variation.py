@@ -87,7 +87,7 @@ def assert_sound(programs, env):
 
 def assert_allowed_once_simplified(offspring, env):
     assert_sound(offspring.programs, env)
-    offspring, _, fits = simplified(offspring, start(env), env)
+    offspring, fits = simplified(offspring, start(env), env)
     assert_sound(offspring.programs, env)
     # The limits are worked out afresh for every child, so keeping none or all would fail.
     for individual, kept in zip(offspring.programs.expressions(), fits.tolist(), strict=True):

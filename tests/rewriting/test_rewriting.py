@@ -11,7 +11,6 @@ from torchgp.engine.devices import resolve_backend
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.language.operators import OPERATORS
-from torchgp.rewriting.hashing import hashes, remember
 from torchgp.rewriting.simplify import simplify
 
 CPU = torch.device("cpu")
@@ -67,30 +66,6 @@ def test_simplifying_keeps_values_and_never_adds_nodes(expressions, fixed):
 )
 def test_constants_merge_and_identities_go(text, short):
     assert str(simplified([text], fixed=True).expressions()[0]) == short
-
-
-def test_hashes_ignore_order_and_weights_but_nothing_else():
-    def keys(*texts):
-        return set(hashes(Population.parse(texts, VARIABLES)).tolist())
-
-    assert len(keys("2*x0*x1 + sin(x2 + x0 + x1)", "sin(x1 + (x2 + x0)) + x1*(x0*7)")) == 1
-    different = ["x0/x1", "x1/x0", "x0*x1", "x0 - x1", "x1 - x0", "x0**x1", "x1**x0", "x0*x1 + x2"]
-    different += [
-        "x0*(x1 + x2)",
-        "x0*x2 + x1",
-        "sin(2*x0)",
-        "sin(9*x0)",
-        "sin(exp(x0))",
-        "exp(sin(x0))",
-    ]
-    assert len(keys(*different)) == len(different)
-
-
-def test_the_table_of_hashes_knows_what_it_has_seen():
-    keys = hashes(Population.parse(["x0", "x1", "x0", "x2"], VARIABLES))
-    table, new = remember(torch.zeros(1024, dtype=torch.long), keys[:3])
-    assert new.tolist() == [True, True, False]
-    assert remember(table, keys)[1].tolist() == [False, False, False, True]
 
 
 def test_weights_are_solved_in_one_step_at_any_scale():

@@ -83,6 +83,13 @@ class Trees:
         vars(twin).update(vars(self), constants=constants)
         return twin
 
+    def shape_hashes(self) -> Tensor:
+        """(programs,) int64: equal for trees that differ only in the values of their constants."""
+        keys = torch.Generator().manual_seed(0)
+        return (self.codes * torch.randint(2**62, (self.width,), generator=keys, device="cpu")).sum(
+            1
+        )
+
     def to(self, device: torch.device | str) -> Self:
         """The same trees on `device`."""
         return self.with_nodes(self.codes.to(device), self.constants.to(device))

@@ -24,7 +24,6 @@ from torchgp.model_selection.noise import with_learnt_noise
 from torchgp.problems.scorer import Scorer
 from torchgp.problems.targets import TargetScorer
 
-HASH_SLOTS = 1 << 17
 RESAMPLE_AT, RESAMPLE_EVERY = (2, 5), 10  # generations
 #: A large table is read whole, to find rows that the sample misses, at this many rows a generation.
 AUDIT_ROWS = 100_000
@@ -51,7 +50,6 @@ def start(env: Environment) -> State:
         fresh=torch.zeros_like(loss, dtype=torch.bool),
         archive=Archive(simplest, env.loss(simplest, reference.data) * penalty, penalty),
         samples=samples,
-        seen=torch.zeros(HASH_SLOTS, dtype=torch.long, device=env.device),
         islands=Islands.new(env),
         record=torch.inf,
         stall=0,
@@ -71,7 +69,7 @@ def step(state: State, env: Environment) -> State:
 
 def _evolved(state: State, env: Environment, rng: Random) -> State:
     """Select, vary and simplify; refine and score; survive; archive."""
-    offspring, seen = breed(state, env, rng)
+    offspring = breed(state, env, rng)
     inherited, everyone, loss, refinement = assess(offspring.programs, state, env, rng)
     penalty = state.samples.reference.penalty(everyone, state.unexplained, env, thorough=False)
     level, island_of = env.level(loss) * penalty, torch.cat([env.island_of, offspring.island_of])
@@ -93,7 +91,6 @@ def _evolved(state: State, env: Environment, rng: Random) -> State:
         rank=rank,
         fresh=torch.cat([gaining, torch.ones_like(offspring.island_of, dtype=torch.bool)])[kept],
         archive=archive,
-        seen=seen,
         record=record if gained else state.record,
         stall=0 if gained else state.stall + 1,
         refinement=refinement,

@@ -82,7 +82,7 @@ class Reference:
         self, programs: Population, unexplained: float, env: Environment, thorough: bool
     ) -> Tensor:
         """(programs,): the factor on each loss for how the formula behaves between the rows."""
-        if self.vicinity is None or not env.settings.polish:
+        if self.vicinity is None or env.selection.by_size:  # the prior has no say in those
             return programs.constants.new_ones(len(programs))
         points = NEAR_POINTS if thorough else RANKING_POINTS
         return penalty(programs, self.vicinity, unexplained, points)

@@ -1,5 +1,6 @@
 """The driver: runs generations until there is a reason to stop."""
 
+import logging
 import secrets
 import time
 from collections.abc import Iterator
@@ -50,6 +51,8 @@ class Search:
     ) -> None:
         self.problem, self.settings, self._peers = problem, settings or Settings(), peers
         self.seed = secrets.randbelow(2**31) if self.settings.seed is None else self.settings.seed
+        for sentence in self.settings.without_effect():
+            logging.getLogger("torchgp").warning(sentence)
         with threads(1):
             self._env = Environment(problem, self.settings, self.seed, peers.rank if peers else 0)
         self.scorer = self._env.scorer
@@ -168,8 +171,7 @@ class Search:
         scorer, reference = state.scorer, state.samples.reference
         if state.stall % PATIENCE or not may_be_exact(state.least_loss, scorer):
             return state, False
-        best, hasty = state.best, state.stall == 0 and self.settings.polish
-        if hasty and not convinces(best, scorer, state.unexplained):
+        if state.stall == 0 and not convinces(state.best, scorer, state.unexplained):
             return state, False
         exact = state.exact
         if exact is None or not reference.misses_rows(self._env):

@@ -23,7 +23,7 @@ from torchgp.problems.weighting import Weighting
 
 Arrays = Mapping[str, NDArray[Any]]
 
-_PLAIN = ("generation", "evaluations", "loss", "rank", "fresh", "seen", "record", "stall")
+_PLAIN = ("generation", "evaluations", "loss", "rank", "fresh", "record", "stall")
 
 
 def snapshot(state: State, env: Environment) -> dict[str, NDArray[Any]]:
@@ -115,7 +115,6 @@ def _read(arrays: Arrays, env: Environment) -> State:
         fresh=tensor("fresh", torch.bool, count),
         archive=Archive(kept, *scores),
         samples=resample(reference, origin, env),
-        seen=tensor("seen", torch.long),
         islands=Islands(*islands),
         record=float(arrays["record"]),
         stall=int(arrays["stall"]),

@@ -18,7 +18,6 @@ from torchgp.model_selection.exactness import Exact
 from torchgp.model_selection.pareto import undominated
 from torchgp.model_selection.pick import certainly_exact
 from torchgp.problems.scorer import Scorer
-from torchgp.rewriting.hashing import shapes
 
 
 class Refinement(NamedTuple):
@@ -41,7 +40,6 @@ class State:
     fresh: Tensor = field(repr=False)  # (programs,): whether refinement may still gain
     archive: Archive = field(repr=False)
     samples: Samples = field(repr=False)
-    seen: Tensor = field(repr=False)  # (slots,): hashes of programs that have been scored
     islands: Islands = field(repr=False)
     record: float  # the shortest description in the archive, in nats
     stall: int  # generations since that fell
@@ -115,4 +113,4 @@ class State:
     @threads(1)
     def diversity(self) -> float:
         """The share of the population that is left when programs of one shape count once."""
-        return len(shapes(self.population).unique()) / len(self.population)
+        return len(self.population.shape_hashes().unique()) / len(self.population)

@@ -11,7 +11,6 @@ from torchgp.engine.codes import ADD, CONSTANT, FIXED, MUL, PAD, POW, SUB
 from torchgp.engine.editing import apply, compact, splice, subtree
 from torchgp.engine.population import Population
 from torchgp.evolution.random_trees import TreeSampler
-from torchgp.rewriting.hashing import shapes
 
 INNER_ODDS = 2.0  # of an operator being chosen for a variation, against a leaf
 SUBTREE_DEPTH = 3
@@ -182,7 +181,7 @@ def loosen(trees: Population, v: Variation) -> Population:
 
 def blend(trees: Population, v: Variation) -> Population:
     """Crossover of constants: each moves towards, or past, that of a program of the same shape."""
-    keys = shapes(trees)
+    keys = trees.shape_hashes()
     order = keys.argsort(stable=True)
     after, before = (order.roll(shift)[order.argsort()] for shift in (-1, 1))
     mate = after.where(keys[after] == keys, before)

@@ -17,7 +17,7 @@ from torchgp.fitting.objective import Effort, Optimiser
 from torchgp.language.losses import SQUARED
 from torchgp.problems.calling import Fitness
 from torchgp.problems.differences import FitnessObjective, OfOutputs
-from torchgp.problems.scorer import Demand, Refined, Scorer
+from torchgp.problems.scorer import DesiredValues, Refined, Scorer
 from torchgp.settings import Settings
 
 #: A fitness counts as this many observations at least, so that brevity mostly breaks ties.
@@ -88,7 +88,7 @@ class FitnessScorer(Scorer):
     def observations(self, data: Data) -> int:
         return max(self.fitness.cases, len(self._inputs), LEAST_OBSERVATIONS)
 
-    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand | None:
+    def desired(self, programs: Population, part: Tensor, data: Data) -> DesiredValues | None:
         objective, shape = self.objective(programs, data), self.fitness.shape
         if not isinstance(objective, OfOutputs) or self.anatomy.is_template:
             return None
@@ -98,7 +98,7 @@ class FitnessScorer(Scorer):
         if (step := self._newton_step(outputs) if by_row else self._gradient_step(outputs)) is None:
             return None
         target = (outputs + step.nan_to_num(0.0, 0.0, 0.0))[every, part - self.anatomy.subroutines]
-        return Demand(programs, target[:, data.target.long()].double())
+        return DesiredValues(programs, target[:, data.target.long()].double())
 
     def _newton_step(self, outputs: Tensor) -> Tensor:
         """The change in the outputs that removes each row's residuals, if rows are independent."""

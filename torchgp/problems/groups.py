@@ -33,7 +33,7 @@ from torchgp.language.front import Member
 from torchgp.language.nodes import Node, Variable
 from torchgp.problems.rows import RowScorer
 from torchgp.problems.sampling import Rows, spread
-from torchgp.problems.scorer import Demand, Refined
+from torchgp.problems.scorer import DesiredValues, Refined
 from torchgp.settings import Settings
 
 SCORING, FINAL = Effort(8, tolerance=1e-4), Effort(60, tolerance=1e-10)
@@ -279,11 +279,11 @@ class GroupScorer(RowScorer):
                 errors[:, rows] += row_losses(values, own)
         return errors
 
-    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
+    def desired(self, programs: Population, part: Tensor, data: Data) -> DesiredValues:
         """Each program is guided by one group, and they take turns."""
         found, every = self.fit(programs, data), torch.arange(len(programs), device=programs.device)
         turn = every % self.groups_in(data)
-        pooled = super().demand(found.at(found.parameters[turn, every]), part, data)
+        pooled = super().desired(found.at(found.parameters[turn, every]), part, data)
         own = (self._grouping(data).group == turn[:, None]).to(pooled.target.dtype)
         return pooled._replace(weights=own if pooled.weights is None else own * pooled.weights)
 

@@ -21,7 +21,7 @@ from torchgp.fitting.linear import solve_linear
 from torchgp.fitting.objective import Effort, Objective, Optimiser, RowObjective
 from torchgp.fitting.refinement import row_losses
 from torchgp.fitting.thresholds import COMPARISONS, fit_thresholds
-from torchgp.problems.scorer import Demand, Refined, Scorer
+from torchgp.problems.scorer import DesiredValues, Refined, Scorer
 
 INSPECTED_ROWS = 4096
 #: Float32 serves columns of these sizes, whose spread is at least this share of their size.
@@ -133,7 +133,7 @@ class RowScorer(Scorer):
         solved = solve_linear(RowObjective(squares, self.backend, data.total_weight))
         return programs.with_constants(write_back(programs, weights, solved))
 
-    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
+    def desired(self, programs: Population, part: Tensor, data: Data) -> DesiredValues:
         # The derivative by a part is the Jacobian's column for a zero that is added to it.
         root = programs.root_of(part[:, None])
         own = subtree(programs, root)
@@ -146,7 +146,9 @@ class RowScorer(Scorer):
             pull[:, rows] += (stiffness * lever * residual).nan_to_num(0.0, 0.0, 0.0)
             weights[:, rows] += (stiffness * lever.square()).nan_to_num(0.0, 0.0, 0.0)
         present = self.backend.values(link(own), data).nan_to_num(0.0, 0.0, 0.0)
-        return Demand(programs, present + (pull / weights).nan_to_num(0.0, 0.0, 0.0), weights)
+        return DesiredValues(
+            programs, present + (pull / weights).nan_to_num(0.0, 0.0, 0.0), weights
+        )
 
     @cached_property
     def suits_float32(self) -> bool:  # type: ignore[override]

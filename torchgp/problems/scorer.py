@@ -31,7 +31,7 @@ class Refined(NamedTuple):
     first_loss: Tensor  # (programs,): before refinement
 
 
-class Demand(NamedTuple):
+class DesiredValues(NamedTuple):
     """The values that each of some programs would need of one of its parts, on each row."""
 
     programs: Population  # with the constants at which that holds
@@ -73,7 +73,7 @@ class Scorer(ABC):
         """(programs, cases): the weighted loss on each row, or on each of a fitness's cases."""
 
     @abstractmethod
-    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand | None:
+    def desired(self, programs: Population, part: Tensor, data: Data) -> DesiredValues | None:
         """For one `part` (programs,) of each. None where the problem cannot tell."""
 
     def loss(self, programs: Population, data: Data) -> Tensor:

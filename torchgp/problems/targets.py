@@ -21,7 +21,7 @@ from torchgp.language.operators import BOOLEAN
 from torchgp.problems.column import Column
 from torchgp.problems.groups import GroupScorer
 from torchgp.problems.rows import INSPECTED_ROWS, RowScorer, Subproblem, square_near
-from torchgp.problems.scorer import TRUTH, Demand, share_saved
+from torchgp.problems.scorer import TRUTH, DesiredValues, share_saved
 from torchgp.problems.weighting import Weighting, host
 
 #: Float32 serves weights within about this factor of 1.
@@ -129,19 +129,21 @@ class TargetScorer(RowScorer):
         ones = super().constants()
         return ones if self.anatomy.is_template else [*ones[: -len(self.centres)], *self.centres]
 
-    def demand(self, programs: Population, part: Tensor, data: Data) -> Demand:
+    def desired(self, programs: Population, part: Tensor, data: Data) -> DesiredValues:
         if not self.anatomy.is_plain:
-            return super().demand(programs, part, data)
+            return super().desired(programs, part, data)
         return self._demand_of_root(programs, self.subproblems(data)[0].data)
 
-    def _demand_of_root(self, programs: Population, data: Data) -> Demand:
+    def _demand_of_root(self, programs: Population, data: Data) -> DesiredValues:
         target = data.target.expand(len(programs), -1)
         if data.loss is SQUARED or data.loss.nearly_quadratic:
             weights = data.as_squares.weights
-            return Demand(programs, target, None if weights is None else weights.expand_as(target))
+            return DesiredValues(
+                programs, target, None if weights is None else weights.expand_as(target)
+            )
         values = self.outputs(programs, data)[:, 0].double()
         residual, weights = square_near(values.where(values.isfinite(), self.centres[0]), data)
-        return Demand(
+        return DesiredValues(
             programs, (values + residual).where((values + residual).isfinite(), target), weights
         )
 

@@ -1,1 +1,1 @@
-"""Simplifying and hashing programs."""
+"""Simplifying programs."""

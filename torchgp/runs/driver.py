@@ -1,6 +1,5 @@
 """The one path from data to a model, for the estimator and the command line alike."""
 
-import logging
 import secrets
 import zlib
 from dataclasses import replace
@@ -69,8 +68,6 @@ class Run:
             raise SettingsError("set validation to the share of rows to hold out, such as 0.2")
         if resume is not None:
             settings = resume.continued(settings, more)
-        for sentence in settings.without_effect():
-            logging.getLogger("torchgp").warning(sentence)
         # The seed is drawn here, because the split needs it before the search does.
         seed = secrets.randbits(32) if settings.seed is None else settings.seed
         if ranks is not None:

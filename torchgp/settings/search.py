@@ -178,7 +178,7 @@ class Settings(BaseModel):
         False, description="Mutate more, and hold smaller tournaments, while the loss is high."
     )
     rescale: bool = Field(True, description="Scale new subtrees to the values that they replace.")
-    simplify: bool = Field(True, description="Simplify children, and drop those seen before.")
+    simplify: bool = Field(True, description="Simplify each child.")
     restart_after: int | None = Field(
         9, ge=1, description="An island starts afresh after this many generations without gain."
     )

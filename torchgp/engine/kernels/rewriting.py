@@ -1,4 +1,4 @@
-"""Simplifying and hashing."""
+"""Simplifying: identities, folding, and merging the constants of sums and products."""
 
 import math
 
@@ -21,7 +21,6 @@ from torchgp.engine.kernels.common import (
     find_weights,
     helper,
     is_constant,
-    is_link,
     size_of,
     start_of,
 )
@@ -39,7 +38,6 @@ CANCELLING = tuple(
         ("neg", "inv", "exp", "log", "sqrt"), ("neg", "inv", "log", "exp", "square"), strict=True
     )
 )
-GOLDEN = -7046029254386353131  # 2**64 divided by the golden ratio, as a signed integer
 
 
 @compiled
@@ -191,46 +189,3 @@ def merge_constants(
                 new[tree, at + 1] = ADD if is_sum else MUL
                 at += 2
     return new, values
-
-
-@helper
-def _mix(key: int) -> int:
-    key *= GOLDEN
-    return (key ^ (key >> 29)) * GOLDEN
-
-
-@compiled
-def hashes(codes: Ints2, bits: Ints2, arities: Ints, exact: bool) -> Ints:
-    """One for each row of trees. `bits` are those of the constants."""
-    found, width = np.zeros(len(codes), np.int64), codes.shape[1]
-    work, marks = np.empty((3, width), np.int64), np.empty((3, width), np.bool_)
-    parents, heads, keys, inverted, weights = work[0], work[1], work[2], marks[0], marks[1]
-    for tree in range(len(codes)):
-        own, size = codes[tree], size_of(codes[tree])
-        find_parents(own, size, arities, parents, keys)
-        find_chains(own, size, parents, heads, inverted)
-        find_weights(own, size, parents, heads, inverted, weights, marks[2])
-        for node in range(size):
-            detail = bits[tree, node]
-            if own[node] == CONSTANT and not exact:  # its sign, and its nearest power of two
-                detail = 0 if weights[node] else (detail + (1 << 51)) >> 52
-            keys[node] = _mix(detail) + (-chain_of(own[node]) or own[node])
-        for node in range(size):
-            key, parent = _mix(keys[node]), parents[node]
-            if parent == node:
-                found[tree] = _mix(found[tree] + key)
-            elif chain_of(own[parent]) == 0:
-                keys[parent] = _mix(keys[parent]) + key
-            elif not is_link(own, parents, node):  # a sum of keys is the same in any order
-                keys[heads[node]] += _mix(key + inverted[node])
-    return found
-
-
-@compiled
-def remember(table: Ints, keys: Ints) -> tuple[Ints, Marks]:
-    """A copy of `table` that holds `keys` too, and which of them it did not hold by their turn."""
-    table, new = table.copy(), np.empty(len(keys), np.bool_)
-    for place in range(len(keys)):
-        slot = (keys[place] >> 16) % len(table)
-        new[place], table[slot] = table[slot] != keys[place], keys[place]
-    return table, new

@@ -43,9 +43,9 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
     parents = trimmed(state.population[env.selection.choose(among, island_of, rng)])
     turns = (torch.arange(len(island_of), device=env.device) + turn) % len(enumerated.parts)
     part = turns.new_tensor(enumerated.parts)[turns]
-    if (demand := env.scorer.demand(parents, part, samples.few)) is None:
+    if (desired := env.scorer.desired(parents, part, samples.few)) is None:
         return []
-    parents, roots = demand.programs, parents.root_of(part[:, None])
+    parents, roots = desired.programs, parents.root_of(part[:, None])
     chosen = present = parents if grammar.anatomy.is_plain else subtree(parents, roots)
     noisy = state.unexplained > env.noisy
     proposer = extended(enumerated, share, inventive, noisy, chosen, samples.few, env, rng)
@@ -64,8 +64,8 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
     env.check()
 
     def propose(some: slice, products: bool, rng: Random) -> tuple[Population, Tensor]:
-        weights = None if demand.weights is None else demand.weights[some]
-        asked = chosen[some], afresh[some], demand.target[some], weights
+        weights = None if desired.weights is None else desired.weights[some]
+        asked = chosen[some], afresh[some], desired.target[some], weights
         children, site = replace(proposer, rng=rng).children(*asked, products)
         return children, some.start + site
 
@@ -83,7 +83,7 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
     if len(enumerated.parts) > 1:
         rivals = Population.stack([present, children])
         site = torch.cat([torch.arange(len(island_of), device=env.device), site])
-        team = assembled(rivals, site, part, demand, samples.few, env)
+        team = assembled(rivals, site, part, desired, samples.few, env)
         everywhere = torch.arange(env.islands, device=env.device)
         batches.append(Offspring(team[0 * everywhere], everywhere))
     return batches
