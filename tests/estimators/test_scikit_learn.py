@@ -11,7 +11,7 @@ from sklearn.utils import estimator_checks
 
 from torchgp import Operator, SymbolicClassifier, SymbolicRegressor, SymbolicTransformer
 
-TINY = {"population_size": 20, "generations": 1, "islands": 1, "n_jobs": 1, "random_state": 0}
+TINY = {"population_size": 40, "generations": 1, "islands": 1, "n_jobs": 1, "random_state": 0}
 TINY |= {"operators": ("add", "sub", "mul"), "max_size": 15, "guided_sites": 0, "polish": False}
 TINY |= {"refine_iterations": 5}
 EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "a random search samples its rows"}

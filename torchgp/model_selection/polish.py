@@ -113,7 +113,7 @@ class Polisher:
         if not (self.scorer.refines and best) or (keeps and self.grammar.anatomy.is_template):
             return best
         programs = self.programs([each.formula for each in candidates])
-        grams = self.scorer.information(programs, self.data, programs.codes == CONSTANT)
+        grams = self.scorer.information(programs, self.data, programs.codes == CONSTANT, programs)
         owners: list[int] = []
         formulas: list[Expression] = []
         for owner, gram in enumerate([None] * len(best) if grams is None else grams.cpu().numpy()):

@@ -189,7 +189,7 @@ def _precision(programs: Population, scorer: RowScorer, data: Data) -> Tensor:
     some = data if isinstance(scorer, GroupScorer) else data.thinned(INFORMING_ROWS)
     probed, meaning = _with_unit_factors(programs, scorer.grammar)
     tuned = probed.codes == CONSTANT
-    information = scorer.information(probed, some, tuned)
+    information = scorer.information(probed, some, tuned, programs)
     assert information is not None
     # From the probed constants to the logarithms of the program's own, and of each unit.
     own = tuned & (meaning < 0)

@@ -130,7 +130,9 @@ class ClassScorer(RowScorer):
         truth = one_hot(self.targets(data)[0].long(), self.classes).T.double()
         return torch.cat([truth, truth - self._scores(self.outputs(leader, data)[0]).softmax(0)])
 
-    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
+    def information(
+        self, programs: Population, data: Data, tuned: Tensor, fitted: Population
+    ) -> Tensor:
         return 2 * torch.stack(self.grams(programs, data, tuned)).sum(0)[:, 1:, 1:]
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:

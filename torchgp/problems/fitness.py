@@ -81,9 +81,13 @@ class FitnessScorer(Scorer):
         effort = replace(effort, iterations=-(effort.iterations // -share))
         return super().refine(programs, data, optimiser, effort)
 
-    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor | None:
+    def information(
+        self, programs: Population, data: Data, tuned: Tensor, fitted: Population
+    ) -> Tensor | None:
         loss = self.fitness.loss
-        return super().information(programs, data, tuned) if loss and loss.quadratic else None
+        return (
+            super().information(programs, data, tuned, fitted) if loss and loss.quadratic else None
+        )
 
     def observations(self, data: Data) -> int:
         return max(self.fitness.cases, len(self._inputs), LEAST_OBSERVATIONS)

@@ -123,10 +123,13 @@ class Scorer(ABC):
         """With the best weights for their terms, where those have a closed form."""
         return programs
 
-    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor | None:
+    def information(
+        self, programs: Population, data: Data, tuned: Tensor, fitted: Population
+    ) -> Tensor | None:
         """(programs, parameters, parameters): what `data` says of the constants in `tuned`.
 
-        It is the inverse of their covariance, or None where the problem cannot tell.
+        It is the inverse of their covariance, or None where the problem cannot tell. The errors
+        of `fitted`, which have the same values but may have fewer constants, tell the noise.
         """
         objective = self.objective(programs, data, tuned)
         gram = objective.gram(objective.start)

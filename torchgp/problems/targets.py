@@ -166,15 +166,17 @@ class TargetScorer(RowScorer):
             found.append(errors if rows.weights is None else errors[:, rows.weights > 0])
         return found
 
-    def information(self, programs: Population, data: Data, tuned: Tensor) -> Tensor:
+    def information(
+        self, programs: Population, data: Data, tuned: Tensor, fitted: Population
+    ) -> Tensor:
         grams, robust = [], data.loss.robust
         # The curvature at a kink says nothing, but the typical error does.
         found = self.grams(programs, data.changed(loss=SQUARED) if robust else data, tuned)
         for place, gram in enumerate(found):
             if robust:
-                variance = 4 * self.residuals(programs, data)[place].abs().median(1).values ** 4
+                variance = 4 * self.residuals(fitted, data)[place].abs().median(1).values ** 4
             else:
-                variance = self.mean_loss(programs, data, place, gram)
+                variance = self.mean_loss(fitted, data, place, gram)
             least = self.least_losses[place] ** (2 / data.loss.degree)
             grams.append(gram[:, 1:, 1:] / variance.clamp(min=least)[:, None, None])
         return torch.stack(grams).sum(0)
