@@ -55,9 +55,10 @@ def test_a_power_law_over_six_decades_has_no_waves(fit):
 
 
 @pytest.mark.parametrize("loss", ["auto", "relative"])
-def test_a_target_over_thirty_decades(fit, loss):
+@pytest.mark.parametrize("even_in_decades", [True, False])
+def test_a_target_over_thirty_decades(fit, loss, even_in_decades):
     rng = np.random.default_rng(0)
-    x = 5.3 / rng.uniform(1, 70, 300)
+    x = 5.3 / rng.uniform(1, 70, 300) if even_in_decades else rng.uniform(5.3 / 70, 2, 300)
     model = fit(x, np.exp(-5.3 / x) * rng.normal(1, 0.02, 300), loss=loss)
     assert model.predict(x[:, None]) == pytest.approx(np.exp(-5.3 / x), rel=0.01, abs=0)
 

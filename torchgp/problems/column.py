@@ -74,7 +74,8 @@ class Column:
         """How far each of the target's values `y` may be from what it stands for."""
         # A small target can be the difference of terms of ordinary size, and have their error.
         ordinary = float(self.some.abs().median()) or math.sqrt(self.variance) or 1e-100
-        return self.precision.error(y.double(), ordinary)
+        # But a relative loss says that each value is good to a share of itself, however small.
+        return self.precision.error(y.double(), ordinary * (self.data.loss.name != "relative"))
 
     def loss_at(self, errors: Tensor | float) -> float:
         """The mean loss of predictions that are off by `errors` from `some`."""
