@@ -42,6 +42,13 @@ def refused(command, folder, message, *options):
     assert contents(folder) == before
 
 
+def test_a_checkpoint_of_version_2_resumes_with_its_noise(command):
+    resumed = command("resume", "version-2", "--generations", 2, "--json").json
+    assert generations(Path("version-2")) == [1, 2, 3, 4, 5]
+    assert resumed["formula"].endswith("a*sin(b)")
+    assert load("version-2").result.noise[0].scale == pytest.approx(0.11, abs=0.01)
+
+
 @pytest.mark.parametrize("folder", [OLD, RUN])
 def test_released_folders_open(command, folder):
     assert command("show", folder, "--json").json["formula"] == "a*sin(b)"

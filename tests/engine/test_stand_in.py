@@ -149,6 +149,17 @@ def test_a_table_that_lies_on_the_card_is_searched(card):
     assert searching.best(problem, 2, **TINY).loss < 1e-12
 
 
+@pytest.mark.parametrize("kind", ["groups", "classes"])
+def test_groups_and_classes_take_a_table_that_lies_on_the_card(kind, card):
+    there, labels = torch.tensor(X).cuda(), np.arange(60) % 3
+    problem = (
+        Regression(there, torch.tensor(Y).cuda(), groups=labels)
+        if kind == "groups"
+        else Classification(there, labels, X[:, 2], class_weight="balanced")
+    )
+    assert np.isfinite(searching.best(problem, 1, **TINY).loss)
+
+
 def test_the_manuals_own_fitnesses_run_on_the_card(card, monkeypatch):
     monkeypatch.setattr(devices, "GPU_CELLS", 0)
     page = (Path(__file__).parents[2] / "docs/fitness.md").read_text(encoding="utf-8")

@@ -83,7 +83,12 @@ class TableProblem(Problem):
             rows = len(self if self.kept is None else self.kept)
             labels, places = encoded(groups, "groups", rows, self.kept)
             self.groups = tuple(map(group_name, labels))
-            self.y = torch.column_stack([self.y.double(), places.to(self.y.device)])
+            # The host sorts the rows by group, and a back end then copies each group's.
+            self.X, self.weights = (
+                self.X.cpu(),
+                None if self.weights is None else self.weights.cpu(),
+            )
+            self.y = torch.column_stack([self.y.double().cpu(), places.cpu()])
 
     @property
     def targets(self) -> Tensor:
