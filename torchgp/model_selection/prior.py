@@ -79,7 +79,7 @@ PRICES = Traits(
 )
 #: A label says less than a number, so far more forms part a few rows equally well, and the one
 #: that does it best has the least margin. A classifier's form costs this many times as much.
-CLASSIFIER = 1.7
+CLASSIFIER = 2.5
 BARE_DISCOUNT = 0.45  # of a wave with no frequency to try, such as the sine of an angle
 #: On noisy data, being wild costs this much for each row too, as would a loss that is 30% higher.
 WILD_NATS_PER_ROW = 0.13
