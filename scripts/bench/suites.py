@@ -67,6 +67,8 @@ class Problem:
             split = datasets.shuffled_split(X, y, rng)
         else:
             split = self._drawn(rng)
+        if not noise:
+            return split
         y = split.y_train
         size = np.abs(y) if proportional else np.sqrt(np.mean(y**2))
         return replace(split, y_train=y + rng.normal(0, noise * size, len(y)))
