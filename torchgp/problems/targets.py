@@ -132,9 +132,9 @@ class TargetScorer(RowScorer):
     def desired(self, programs: Population, part: Tensor, data: Data) -> DesiredValues:
         if not self.anatomy.is_plain:
             return super().desired(programs, part, data)
-        return self._demand_of_root(programs, self.subproblems(data)[0].data)
+        return self._desired_at_root(programs, self.subproblems(data)[0].data)
 
-    def _demand_of_root(self, programs: Population, data: Data) -> DesiredValues:
+    def _desired_at_root(self, programs: Population, data: Data) -> DesiredValues:
         target = data.target.expand(len(programs), -1)
         if data.loss is SQUARED or data.loss.nearly_quadratic:
             weights = data.as_squares.weights

@@ -24,7 +24,7 @@ def assembled(
     data: Data,
     env: Environment,
 ) -> Population:
-    """One individual. Each of `trees` answers the demand of its `site`, on that site's part."""
+    """One individual. Each of `trees` fits the values desired at its `site`, on its part."""
     target = desired.target[site]
     weights = 1 if desired.weights is None else desired.weights[site]
     missed = (weights * (env.values(trees, data) - target).square()).sum(1)
