@@ -74,15 +74,17 @@ def types_of(expression, chosen):
 
 def assert_sound(programs, env):
     """Well formed and well typed, with each part keeping to its own variables and functions."""
-    anatomy = env.grammar.anatomy
+    architecture = env.grammar.architecture
     assert not programs.constants[~programs.is_constant].any()
     assert ((programs.codes != 0) == (programs.positions < programs.sizes[:, None])).all()
     for individual in programs.expressions():
         assert all(env.settings.output_type in each for each in types_of(individual, env.settings))
-        for place, (part, tree) in enumerate(zip(anatomy.parts, individual.members, strict=True)):
+        for place, (part, tree) in enumerate(
+            zip(architecture.parts, individual.members, strict=True)
+        ):
             assert part.arguments is None or set(tree.used_columns) <= set(part.arguments)
-            assert not {later.call for later in anatomy.parts[place:]} & set(tree.nodes)
-        assert evaluate(anatomy.present(individual), X).shape == (len(X),)
+            assert not {later.call for later in architecture.parts[place:]} & set(tree.nodes)
+        assert evaluate(architecture.present(individual), X).shape == (len(X),)
 
 
 def assert_allowed_once_simplified(offspring, env):
@@ -91,11 +93,11 @@ def assert_allowed_once_simplified(offspring, env):
     assert_sound(offspring.programs, env)
     # The limits are worked out afresh for every child, so keeping none or all would fail.
     for individual, kept in zip(offspring.programs.expressions(), fits.tolist(), strict=True):
-        formula = env.grammar.anatomy.present(individual)
+        formula = env.grammar.architecture.present(individual)
         used = {node for node in individual.nodes if isinstance(node, Operator)}
         allowed = used <= set(env.grammar.operators) and formula.size <= env.settings.max_size
         allowed &= formula.depth <= env.settings.max_depth
-        assert kept == allowed if env.grammar.anatomy.is_plain else kept <= allowed, individual
+        assert kept == allowed if env.grammar.architecture.is_plain else kept <= allowed, individual
 
 
 @pytest.mark.parametrize("name", [*MUTATIONS, "crossover"])
@@ -126,7 +128,9 @@ def test_guided_children_are_sound(chosen):
 def test_linked_individuals_give_the_values_of_the_formulas_that_users_see(chosen):
     env = environment(chosen)
     programs = start(env).population
-    expected = [evaluate(env.grammar.anatomy.present(each), X) for each in programs.expressions()]
+    expected = [
+        evaluate(env.grammar.architecture.present(each), X) for each in programs.expressions()
+    ]
     for found, values in zip(env.scorer.outputs(programs, env.table)[:, 0], expected, strict=True):
         tame = abs(values) < 1e3
         assert found.numpy()[tame] == pytest.approx(values[tame], rel=1e-5, abs=1e-5)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchgp.engine.anatomy import Anatomy
+from torchgp.engine.architecture import Architecture
 from torchgp.engine.codes import CONSTANT, FIRST_OPERATOR, FIRST_VARIABLE, FIXED, POW, Vocabulary
 from torchgp.engine.linking import link, link_outputs
 from torchgp.engine.primitives import ELSE
@@ -25,7 +25,7 @@ class Dimensions:
         targets: Sequence[Floats | None],
         unitless_constants: bool,
         vocabulary: Vocabulary,
-        anatomy: Anatomy,
+        architecture: Architecture,
         device: torch.device,
     ) -> None:
         def mixed(exponents: Floats | None) -> float:
@@ -33,7 +33,7 @@ class Dimensions:
                 return np.nan
             return float(exponents @ np.random.default_rng(0).uniform(1, 2, len(exponents)))
 
-        self.inputs, self.targets, self.anatomy = inputs, targets, anatomy
+        self.inputs, self.targets, self.architecture = inputs, targets, architecture
         self._wanted = [mixed(each) for each in targets]
         # By code: a leaf's dimension, two powers, and whether arguments are alike, or unitless.
         table = np.zeros((FIRST_VARIABLE + len(inputs), 5))
@@ -48,7 +48,7 @@ class Dimensions:
         self._table = torch.tensor(table, device=device)
 
     def __call__(self, individuals: Trees) -> Tensor:
-        outputs = link_outputs(individuals, self.anatomy)
+        outputs = link_outputs(individuals, self.architecture)
         verdicts = [self._agrees(o.trees, d) for o, d in zip(outputs, self._wanted, strict=True)]
         return torch.stack(verdicts).all(0)
 

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torchgp.engine.anatomy import Anatomy
+from torchgp.engine.architecture import Architecture
 from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE, FIXED, PAD, Vocabulary
 from torchgp.engine.primitives import ELSE, IF, WHEN
 from torchgp.engine.trees import Trees
@@ -26,7 +26,7 @@ from torchgp.language.operators import Operator
 Nodes = tuple[Node, ...]
 Integers = NDArray[np.int64]
 
-_ONE_TREE = Anatomy.team()
+_ONE_TREE = Architecture.team()
 
 
 class Expansion(NamedTuple):
@@ -43,18 +43,20 @@ class Expansion(NamedTuple):
 
 
 def expansion(
-    trees: Trees, anatomy: Anatomy | None = None, outputs: Sequence[Nodes] | None = None
+    trees: Trees, architecture: Architecture | None = None, outputs: Sequence[Nodes] | None = None
 ) -> Expansion:
-    """Of each of `outputs`, which call the parts of `anatomy`. Without one, each row is a tree."""
+    """Of each of `outputs`, which call the parts of `architecture`. By default rows are trees."""
     from torchgp.engine.cpu.loading import expander  # Numba is slow to import
 
-    anatomy = anatomy or _ONE_TREE
-    outputs = anatomy.outputs if outputs is None else tuple(outputs)
+    architecture = architecture or _ONE_TREE
+    outputs = architecture.outputs if outputs is None else tuple(outputs)
     known = vars(trees).setdefault("expansions", {})  # kept with the trees, as their shapes are
-    if (key := (id(anatomy), outputs)) not in known:
-        pool, tables = _tables(trees.vocabulary, anatomy, outputs)
+    if (key := (id(architecture), outputs)) not in known:
+        pool, tables = _tables(trees.vocabulary, architecture, outputs)
         own = np.ascontiguousarray(trees.codes.numpy(force=True))
-        found = expander().expand(own, *tables, len(anatomy.parts), trees.vocabulary.most_linked)
+        found = expander().expand(
+            own, *tables, len(architecture.parts), trees.vocabulary.most_linked
+        )
         known[key] = Expansion(
             *(torch.from_numpy(each).to(trees.device) for each in (*found, pool))
         )
@@ -63,11 +65,11 @@ def expansion(
 
 @lru_cache(maxsize=64)
 def _tables(
-    vocabulary: Vocabulary, anatomy: Anatomy, outputs: tuple[Nodes, ...]
+    vocabulary: Vocabulary, architecture: Architecture, outputs: tuple[Nodes, ...]
 ) -> tuple[NDArray[np.float64], tuple[Integers, ...]]:
     """The pool's constants, and the kernel's tables. Functions are the bodies, then the parts."""
     fixed = [op for op in vocabulary.defined if op.opaque is None]
-    calls = [part.call for part in anatomy.parts]
+    calls = [part.call for part in architecture.parts]
     trees = [*(_primitive(op, vocabulary.most_linked) for op in fixed), *outputs]
     pool = [(PAD, 0.0), (FIXED, np.nan)]
     spans = list(pairwise(accumulate(map(len, trees), initial=len(pool))))
@@ -84,7 +86,7 @@ def _tables(
     stand_ins[:] = FIRST_VARIABLE + np.arange(stand_ins.shape[1])
     for function, op in enumerate(fixed):
         callees[vocabulary.code(op)] = function
-    for place, part in enumerate(anatomy.parts):
+    for place, part in enumerate(architecture.parts):
         function = callees[-1 - place] = len(fixed) + place
         stand_ins[function, : part.call.arity] = FIRST_VARIABLE + np.array(part.arguments or ())
         if part.call in fixed:

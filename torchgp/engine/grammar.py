@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
-from torchgp.engine.anatomy import Anatomy
+from torchgp.engine.architecture import Architecture
 from torchgp.engine.codes import (
     CONSTANT,
     FIRST_OPERATOR,
@@ -20,9 +20,9 @@ from torchgp.engine.codes import (
 )
 from torchgp.engine.dimensions import Dimensions
 from torchgp.engine.kernels import kernel
+from torchgp.engine.nonterminals import Nonterminals
 from torchgp.engine.population import Population
 from torchgp.engine.rules import Rule, whole_constants
-from torchgp.engine.sorts import Sorts
 from torchgp.engine.trees import Trees
 from torchgp.language.expression import Expression
 from torchgp.language.nodes import Node
@@ -43,7 +43,7 @@ class Grammar:
     max_size: int  # of an individual; each of its outputs has an equal share
     max_depth: int
     device: torch.device
-    anatomy: Anatomy = field(default_factory=Anatomy.team)
+    architecture: Architecture = field(default_factory=Architecture.team)
     column_types: tuple[tuple[str, ...], ...] = ()  # what each may serve as; if empty, as real
     complexity: tuple[tuple[int, float], ...] = ()  # codes that count as other than one node
     local_rules: tuple[Rule, ...] = ()  # those that hold for every subtree too
@@ -55,16 +55,18 @@ class Grammar:
         return {op.name: op for op in self.operators}
 
     @cached_property
-    def sorts(self) -> Sorts:
+    def nonterminals(self) -> Nonterminals:
         """What may stand at each place in a tree."""
         columns = self.column_types or ((REAL,),) * len(self.vocabulary.variables)
-        return Sorts(self.vocabulary, self.operators, self.anatomy, columns, self.device)
+        return Nonterminals(
+            self.vocabulary, self.operators, self.architecture, columns, self.device
+        )
 
     @cached_property
     def is_simple(self) -> bool:
         """Whether one tree of the operators has only its size and depth to keep to."""
         ruled = self.rules or self.local_rules or self.complexity
-        return self.anatomy.is_plain and self.sorts.uniform and not ruled
+        return self.architecture.is_plain and self.nonterminals.uniform and not ruled
 
     @property
     def keeps_whole(self) -> bool:
@@ -94,7 +96,7 @@ class Grammar:
     @cached_property
     def varying(self) -> Tensor:
         """By code, whether the node is other than arithmetic. The last stands for any variable."""
-        calls = [part.call for part in self.anatomy.parts]
+        calls = [part.call for part in self.architecture.parts]
         marks = torch.arange(FIRST_VARIABLE + 1, device=self.device) == FIRST_VARIABLE
         for op in self.operators:
             marks[self.vocabulary.code(op)] = op.arity == 0 or bool(op.opaque) or op in calls
@@ -102,9 +104,9 @@ class Grammar:
 
     def real_places(self, trees: Trees) -> Tensor:
         """(programs, nodes): those that ask for a real number. It has no rows if all do."""
-        if len(self.sorts.types) == 1:
+        if len(self.nonterminals.types) == 1:
             return torch.empty(0, 0, dtype=torch.bool, device=trees.device)
-        return self.sorts.is_real(self.sorts.of(trees))
+        return self.nonterminals.is_real(self.nonterminals.of(trees))
 
     def allows(self, nodes: Iterable[Node]) -> bool:
         """Whether every operator among `nodes` is allowed."""
@@ -120,21 +122,21 @@ class Grammar:
     def within_limits(self, individuals: Trees) -> Tensor:
         """(programs,): whether each well-formed individual keeps to every limit and rule."""
         fits = self.permits(individuals) & self.small_enough(individuals)
-        if not self.sorts.uniform:
-            fits &= self.sorts.respected(individuals)
+        if not self.nonterminals.uniform:
+            fits &= self.nonterminals.respected(individuals)
         for rule in self.rules:
             fits &= rule(individuals)
         return fits
 
     def small_enough(self, individuals: Trees) -> Tensor:
         """Marks those within the size limit, by the weighted count of their nodes."""
-        fits, outputs = individuals.sizes <= self.max_size, len(self.anatomy.outputs)
+        fits, outputs = individuals.sizes <= self.max_size, len(self.architecture.outputs)
         if self.complexity or outputs > 1:
             counts = self.node_counts[individuals.codes]
             fits &= counts.sum(1) <= self.max_size
-            if outputs > 1 and not self.anatomy.is_template:
-                parts = individuals.parts.clamp(0, len(self.anatomy.parts) - 1)
-                each = counts.new_zeros(len(counts), len(self.anatomy.parts))
+            if outputs > 1 and not self.architecture.is_template:
+                parts = individuals.parts.clamp(0, len(self.architecture.parts) - 1)
+                each = counts.new_zeros(len(counts), len(self.architecture.parts))
                 fits &= each.scatter_add_(1, parts, counts).amax(1) <= self.max_size // outputs
         if individuals.width > self.max_depth:
             fits &= individuals.depths.amax(1) <= self.max_depth
@@ -149,7 +151,7 @@ class Grammar:
         used = trees.positions < trees.sizes[:, None]
         sound = known & ((codes != PAD) == used) & (trees.heights > 0)
         roots = ((1 - trees.arities) * used).sum(1)
-        return sound.all(1) & (roots == len(self.anatomy.parts))
+        return sound.all(1) & (roots == len(self.architecture.parts))
 
     def spelling(self, *alternatives: str) -> str | None:
         """The first of some forms that uses only allowed operators."""

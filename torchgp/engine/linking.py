@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchgp.engine.anatomy import Anatomy
+from torchgp.engine.architecture import Architecture
 from torchgp.engine.expansion import Expansion, Nodes, expansion
 from torchgp.engine.kernels import kernel
 from torchgp.engine.trees import Trees
@@ -49,14 +49,16 @@ def link(trees: Trees, tuned: Tensor | None = None) -> Linked:
 
 def link_outputs(
     individuals: Trees,
-    anatomy: Anatomy,
+    architecture: Architecture,
     tuned: Tensor | None = None,
     outputs: Sequence[Nodes] | None = None,
 ) -> list[Linked]:
     """As `link`, for each output or other formula of the parts. All share their parameters."""
-    if anatomy.is_plain and outputs in (None, anatomy.outputs):
+    if architecture.is_plain and outputs in (None, architecture.outputs):
         return [link(individuals, tuned)]
-    return _expanded(_parametrised(individuals, tuned), expansion(individuals, anatomy, outputs))
+    return _expanded(
+        _parametrised(individuals, tuned), expansion(individuals, architecture, outputs)
+    )
 
 
 def _parametrised(trees: Trees, tuned: Tensor | None) -> Linked:

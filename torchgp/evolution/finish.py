@@ -37,7 +37,7 @@ def finish(state: State, env: Environment) -> tuple[dict[str, Any], Scorer]:
         findings = Findings(
             state.scorer,
             reference.data,
-            reference.vicinity,
+            reference.probes,
             programs,
             state.best,
             state.exact,

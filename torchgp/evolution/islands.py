@@ -47,7 +47,7 @@ class Islands:
         caps = (
             (most * score.new_tensor(SIZE_SHARES)[turn])
             .long()
-            .clamp(min(LEAST_CAP * len(env.grammar.anatomy.parts), most), most)
+            .clamp(min(LEAST_CAP * len(env.grammar.architecture.parts), most), most)
         )
         record = score.where(gained, self.record).where(lives, torch.inf)
         caps = caps.masked_fill((number == 0) | noisy | (not env.settings.restart_after), most)

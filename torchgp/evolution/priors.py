@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from torchgp.engine.anatomy import Anatomy
+from torchgp.engine.architecture import Architecture
 from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE, FIXED, Vocabulary
 from torchgp.engine.dimensions import Dimensions
 from torchgp.engine.grammar import Grammar, with_fixed_exponents
@@ -28,17 +28,17 @@ LEAST_LINKED = 1000
 
 def build_grammar(problem: Problem, settings: Settings, device: torch.device) -> Grammar:
     records, variables = settings.records(), problem.variables
-    anatomy = _anatomy(problem, settings, records)
-    operators = (*records, *(part.call for part in anatomy.parts[: anatomy.subroutines]))
+    architecture = _architecture(problem, settings, records)
+    operators = (*records, *(part.call for part in architecture.parts[: architecture.subroutines]))
     if not any(op.arity for op in operators):
         raise SettingsError("operators: at least one must take an argument")
     for op in operators:
         if op.arity == 0 and op.name in variables:
             raise SettingsError(f'constants: "{op.name}" is the name of a column too')
-    blanks = [part.call for part in anatomy.parts]
-    framing = [node for output in anatomy.outputs for node in output if node not in blanks]
-    max_size = settings.max_size * len(anatomy.outputs) - anatomy.frame_size
-    if max_size < len(anatomy.parts):
+    blanks = [part.call for part in architecture.parts]
+    framing = [node for output in architecture.outputs for node in output if node not in blanks]
+    max_size = settings.max_size * len(architecture.outputs) - architecture.frame_size
+    if max_size < len(architecture.parts):
         raise SettingsError(f"max_size: {settings.max_size} leaves no room to fill in the formula")
     linked = max(LINKED_SHARE * max_size, LEAST_LINKED)
     vocabulary = Vocabulary.of(
@@ -49,7 +49,7 @@ def build_grammar(problem: Problem, settings: Settings, device: torch.device) ->
     if settings.units:
         inputs, targets = _units(problem, settings)
         unitless = settings.unitless_constants
-        rules.append(Dimensions(inputs, targets, unitless, vocabulary, anatomy, device))
+        rules.append(Dimensions(inputs, targets, unitless, vocabulary, architecture, device))
     elif settings.unitless_constants:
         raise SettingsError("unitless_constants: give the units of the columns too")
     if settings.validator is not None:
@@ -61,20 +61,22 @@ def build_grammar(problem: Problem, settings: Settings, device: torch.device) ->
         max_size,
         settings.max_depth,
         device,
-        anatomy,
+        architecture,
         _column_types(problem, settings, operators),
         tuple(_complexity(settings, codes, variables)),
         tuple(_local_rules(settings, codes, vocabulary)),
         tuple(rules),
     )
-    grammar.sorts  # noqa: B018 (it refuses a type that nothing supplies)
+    grammar.nonterminals  # noqa: B018 (it refuses a type that nothing supplies)
     return grammar
 
 
-def _anatomy(problem: Problem, settings: Settings, records: Sequence[Operator]) -> Anatomy:
+def _architecture(
+    problem: Problem, settings: Settings, records: Sequence[Operator]
+) -> Architecture:
     outputs = len(problem.outputs)
     if settings.template is None:
-        return Anatomy.team(outputs, settings.output_type, settings.functions)
+        return Architecture.team(outputs, settings.output_type, settings.functions)
     try:
         formula, blanks = parse_template(settings.template, problem.variables, records)
     except FormulaError as error:
@@ -83,7 +85,7 @@ def _anatomy(problem: Problem, settings: Settings, records: Sequence[Operator]) 
         raise SettingsError("template: it has no function or constant to find")
     if len(formula.members) != outputs:
         raise SettingsError(f"template: it must be {outputs} formula(s), parted by semicolons")
-    return Anatomy.template(formula, blanks, settings.functions)
+    return Architecture.template(formula, blanks, settings.functions)
 
 
 def _column_types(
@@ -150,16 +152,16 @@ def _local_rules(
 
 def guesses(texts: Sequence[str], grammar: Grammar) -> Population:
     """A guess is a formula for each member of a team, or each blank of a template."""
-    anatomy, vocabulary, programs = grammar.anatomy, grammar.vocabulary, []
-    blank = (Variable(0),) * anatomy.subroutines
+    architecture, vocabulary, programs = grammar.architecture, grammar.vocabulary, []
+    blank = (Variable(0),) * architecture.subroutines
     for text in texts:
         try:
             formula = Expression.parse(text, vocabulary.variables, grammar.operators)
         except FormulaError as error:
             raise SettingsError(f'guess: "{text[:60]}": {error}') from None
-        wanted = [part.call.name for part in anatomy.parts[anatomy.subroutines :]]
+        wanted = [part.call.name for part in architecture.parts[architecture.subroutines :]]
         if len(formula.members) != len(wanted):
-            listed = f" (for {', '.join(wanted)})" if anatomy.is_template else ""
+            listed = f" (for {', '.join(wanted)})" if architecture.is_template else ""
             raise SettingsError(
                 f'guess: "{text[:60]}" must be {len(wanted)} formula(s), parted by ";"{listed}'
             )

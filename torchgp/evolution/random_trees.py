@@ -23,7 +23,7 @@ WHOLE_SHARE = 0.25  # of constants, which are fixed at a whole number
 
 @dataclass(frozen=True)
 class TreeSampler:
-    """Draws leaves and trees for places of given sorts."""
+    """Draws leaves and trees for places of given nonterminals."""
 
     grammar: Grammar
     settings: Settings
@@ -32,8 +32,8 @@ class TreeSampler:
 
     @cached_property
     def _leaf_odds(self) -> Tensor:
-        """(sorts, codes): variables by their relevance, named constants and ephemeral ones."""
-        odds = (self.grammar.sorts.depths == 1).double()
+        """(nonterminals, codes): variables by relevance, named constants and ephemeral ones."""
+        odds = (self.grammar.nonterminals.depths == 1).double()
         if len(self.relevance):
             columns = slice(FIRST_VARIABLE, FIRST_VARIABLE + len(self.relevance))
             odds[:, columns] *= self.relevance / self.relevance.mean()
@@ -43,9 +43,9 @@ class TreeSampler:
         odds[:, FIXED] = 0
         return odds
 
-    def leaves(self, sorts: Tensor) -> tuple[Tensor, Tensor]:
-        """Codes and constants in the shape of `sorts`; padding where a sort has no leaf."""
-        return self._with_constants(self.rng.by_row(self._leaf_odds, sorts))
+    def leaves(self, nonterminals: Tensor) -> tuple[Tensor, Tensor]:
+        """Codes and constants in the shape of `nonterminals`; padding where one has no leaf."""
+        return self._with_constants(self.rng.by_row(self._leaf_odds, nonterminals))
 
     def _with_constants(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         constants, is_constant = self.constants(*codes.shape), codes == CONSTANT
@@ -72,12 +72,17 @@ class TreeSampler:
             values = CONSTANT_SPREAD * rng.normal(*shape).double()
         return values.round() + 0.0 if whole else values
 
-    def trees(self, sorts: Tensor, depth: int, method: str) -> Population:
-        """One for each of `sorts`, of up to `depth` levels, or as many as its type needs."""
-        grammar, rng, count, known = self.grammar, self.rng, len(sorts), self.grammar.sorts
+    def trees(self, nonterminals: Tensor, depth: int, method: str) -> Population:
+        """One for each of `nonterminals`, of up to `depth` levels, or as many as its type needs."""
+        grammar, rng, count, known = (
+            self.grammar,
+            self.rng,
+            len(nonterminals),
+            self.grammar.nonterminals,
+        )
         fan, depth = max(op.arity for op in grammar.branches), min(depth, grammar.max_depth)
         while sum(fan**level for level in range(depth)) > grammar.max_size // len(
-            grammar.anatomy.parts
+            grammar.architecture.parts
         ):
             depth -= 1
         levels = torch.full((count,), depth, device=rng.device)
@@ -87,10 +92,10 @@ class TreeSampler:
                 levels - rng.below(max(depth - 1, 1), count),
                 rng.happens(0.5, count),
             )
-        levels = levels.maximum(known.least_depths[sorts].long())
+        levels = levels.maximum(known.least_depths[nonterminals].long())
         most = sum(fan**level for level in range(max(depth, known.deepest, 1)))
         tables = *self._running_odds, known.takes, len(known.types), rng.uniform(count, most, 2)
-        codes = kernel("drawing", "random_trees")(sorts, levels, full, *tables)
+        codes = kernel("drawing", "random_trees")(nonterminals, levels, full, *tables)
         return trimmed(Population(*self._with_constants(codes), grammar.vocabulary))
 
     @cached_property
@@ -98,23 +103,23 @@ class TreeSampler:
         by_level = self._operator_odds.unflatten(0, (-1, len(self._leaf_odds)))
         return self._leaf_odds.cumsum(1), by_level.cumsum(2)
 
-    def operators(self, sorts: Tensor, levels: Tensor) -> Tensor:
+    def operators(self, nonterminals: Tensor, levels: Tensor) -> Tensor:
         """Operators whose arguments can end within `levels`; padding where there is none."""
-        known = self.grammar.sorts
+        known = self.grammar.nonterminals
         room = levels.clamp(0, known.deepest)
-        return self.rng.by_row(self._operator_odds, room * len(known.depths) + sorts)
+        return self.rng.by_row(self._operator_odds, room * len(known.depths) + nonterminals)
 
     @cached_property
     def _operator_odds(self) -> Tensor:
-        """(levels * sorts, codes)."""
-        grammar, known = self.grammar, self.grammar.sorts
+        """(levels * nonterminals, codes)."""
+        grammar, known = self.grammar, self.grammar.nonterminals
         odds = grammar.odds.new_zeros(FIRST_VARIABLE).scatter(0, grammar.codes, grammar.odds)
         levels = torch.arange(known.deepest + 1, device=grammar.device)[:, None, None]
         return (odds * (known.depths[:, :FIRST_VARIABLE] <= levels)).flatten(0, 1)
 
     def individuals(self, count: int, depth: int, method: str) -> Population:
         """Whole individuals, a tree for each part, by "full", "grow" or "ramped"."""
-        roots = self.grammar.sorts.roots
+        roots = self.grammar.nonterminals.roots
         trees = self.trees(roots.repeat_interleave(count), depth, method)
         parts = [trees[place * count : (place + 1) * count] for place in range(len(roots))]
         return apply(PAD, *parts) if len(parts) > 1 else trees

@@ -15,7 +15,7 @@ from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.enumerated import COMBINED_VARIABLES, Enumerated, libraries
 from torchgp.evolution.randomness import Random
 from torchgp.model_selection.description import penalty
-from torchgp.model_selection.vicinity import NEAR_POINTS, Vicinity
+from torchgp.model_selection.probes import NEAR_POINTS, Probes
 from torchgp.problems.relevance import Relevance
 from torchgp.problems.rows import RowScorer
 from torchgp.problems.sampling import Rows, draw
@@ -24,7 +24,7 @@ REFERENCE_ROWS = 1 << 14  # the archive is scored on all rows, up to this many
 RANKING_FACTOR = 4  # children are ranked on this many times the rows that first refine them
 PINNED_ODDS = 8  # a row that is drawn with this many times the usual odds stays
 RELEVANCE_ROWS = 2048
-RANKING_POINTS = 128  # of the vicinity
+RANKING_POINTS = 128  # of the probes
 #: Samples double for each factor of NOISE_STEP by which the best loss, as a share of the target's
 #: variance, stays above QUIET; up to MOST_DOUBLINGS, and once every RAMP generations at most.
 QUIET, NOISE_STEP, MOST_DOUBLINGS, RAMP = 2e-5, 30.0, 3, 4
@@ -37,7 +37,7 @@ class Reference:
 
     rows: Rows
     data: Data
-    vicinity: Vicinity | None
+    probes: Probes | None
     pinned: Tensor  # (rows,): places in the table of rows that some leader got badly wrong
 
     @classmethod
@@ -46,10 +46,10 @@ class Reference:
         generator = env.rng(-1).generator
         rows = env.scorer.spread(env.table, REFERENCE_ROWS, generator)
         data = rows.of(env.table)
-        vicinity = (
-            Vicinity.of(env.scorer, data, generator) if isinstance(env.scorer, RowScorer) else None
+        probes = (
+            Probes.of(env.scorer, data, generator) if isinstance(env.scorer, RowScorer) else None
         )
-        return cls(rows, data, vicinity, rows.index[:0])
+        return cls(rows, data, probes, rows.index[:0])
 
     def misses_rows(self, env: Environment) -> bool:
         """Whether the table has other rows, which an audit could bring in."""
@@ -71,7 +71,7 @@ class Reference:
         assert rows.weights is not None
         # Once the leader fits them, rare rows would be lost again unless they are kept.
         rare = rows.index[rows.weights < rows.weights.max() / PINNED_ODDS][: REFERENCE_ROWS // 8]
-        return Reference(rows, rows.of(env.table), self.vicinity, rare)
+        return Reference(rows, rows.of(env.table), self.probes, rare)
 
     @cached_property
     def relevance(self) -> Relevance:
@@ -82,10 +82,10 @@ class Reference:
         self, programs: Population, unexplained: float, env: Environment, thorough: bool
     ) -> Tensor:
         """(programs,): the factor on each loss for how the formula behaves between the rows."""
-        if self.vicinity is None or env.selection.by_size:  # the prior has no say in those
+        if self.probes is None or env.selection.by_size:  # the prior has no say in those
             return programs.constants.new_ones(len(programs))
         points = NEAR_POINTS if thorough else RANKING_POINTS
-        return penalty(programs, self.vicinity, unexplained, points)
+        return penalty(programs, self.probes, unexplained, points)
 
 
 def _misses(leader: Population, data: Data, env: Environment) -> Tensor:

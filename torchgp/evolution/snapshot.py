@@ -84,7 +84,7 @@ def _read(arrays: Arrays, env: Environment) -> State:
             raise ValueError(f"its {name} is malformed")
         return found
 
-    vicinity = Reference.first(env).vicinity
+    probes = Reference.first(env).probes
     if "weightings" in arrays and isinstance(env.scorer, TargetScorer):
         weightings = [Weighting.of_numbers(each) for each in arrays["weightings"].tolist()]
         if len(weightings) != len(env.scorer.columns):
@@ -95,9 +95,7 @@ def _read(arrays: Arrays, env: Environment) -> State:
         tensor("reference_weights", torch.float64),
     )
     rows = Rows(index, weights if len(weights) else None)
-    reference = Reference(
-        rows, rows.of(env.table), vicinity, tensor("reference_pinned", torch.long)
-    )
+    reference = Reference(rows, rows.of(env.table), probes, tensor("reference_pinned", torch.long))
     generation, stream = arrays["sample_key"].tolist()
     origin = Origin(programs("leader"), float(arrays["sample_unexplained"]), (generation, stream))
     population, kept, count = programs("population"), programs("archive"), env.population_size

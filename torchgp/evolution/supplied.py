@@ -74,7 +74,7 @@ def children(
     found = found.resized(max(found.width, 1))
     found = found.with_constants(found.constants.where(found.is_constant, 0.0))
     found = found.where(grammar.well_formed(found) & found.constants.isfinite().all(1), parents)
-    if grammar.anatomy.is_plain:
+    if grammar.architecture.is_plain:
         lengths = (found.positions + 1 - found.starts) * (found.codes != 0)
         found = subtree(found, (lengths * (lengths <= grammar.max_size)).argmax(1))
     return found.where(grammar.within_limits(found), parents)

@@ -20,63 +20,72 @@ FIRST_PLACE_ODDS = 2.3  # of the old subtree being an inserted operator's first 
 
 @dataclass(frozen=True)
 class Variation(TreeSampler):
-    """What variations draw on. A subtree only ever moves between places of one sort."""
+    """What variations draw on. A subtree only ever moves between places of one nonterminal."""
 
     #: (programs,): the usual size of each tree's values, so that new constants suit the data
     magnitude: Callable[[Population], Tensor]
 
     def node(self, trees: Population, marks: Tensor | bool = True) -> tuple[Tensor, Tensor]:
-        """One of the nodes in `marks` of each tree, and the sort of its place."""
+        """One of the nodes in `marks` of each tree, and the nonterminal of its place."""
         odds = (trees.codes != PAD) + (INNER_ODDS - 1) * (trees.arities > 0)
         node = self.rng.among(odds * marks)
-        return node, self.sorts(trees).gather(1, node[:, None])[:, 0]
+        return node, self.nonterminals(trees).gather(1, node[:, None])[:, 0]
 
-    def sorts(self, trees: Population) -> Tensor:
-        """The sort of each node."""
-        return self.grammar.sorts.of(trees)
+    def nonterminals(self, trees: Population) -> Tensor:
+        """The nonterminal of each node."""
+        return self.grammar.nonterminals.of(trees)
 
-    def scaled(self, trees: Population, size: Tensor, sort: Tensor, where: Tensor) -> Population:
+    def scaled(
+        self, trees: Population, size: Tensor, nonterminal: Tensor, where: Tensor
+    ) -> Population:
         """`trees` times a constant that gives them the usual `size`, in the rows `where`."""
         grammar = self.grammar
         if not (self.settings.rescale and grammar.has("mul")) or grammar.keeps_whole:
             return trees
         factor = size / self.magnitude(trees)
         where = (
-            where & factor.isfinite() & (factor != 0) & grammar.sorts.depths[sort, MUL].isfinite()
+            where
+            & factor.isfinite()
+            & (factor != 0)
+            & grammar.nonterminals.depths[nonterminal, MUL].isfinite()
         )
         weight = grammar.leaves(CONSTANT * where, factor.where(where, 0.0))
         return apply(MUL * where, trees, weight)
 
     def replace(
-        self, trees: Population, node: Tensor, sort: Tensor, old: Population, new: Population
+        self, trees: Population, node: Tensor, nonterminal: Tensor, old: Population, new: Population
     ) -> Population:
         """`trees` with `new` at `node`, some of them scaled to the size of the `old` values."""
         rescaled = self.rng.happens(RESCALED_SHARE, len(trees))
-        return splice(trees, node, self.scaled(new, self.magnitude(old), sort, rescaled))
+        return splice(trees, node, self.scaled(new, self.magnitude(old), nonterminal, rescaled))
 
 
 def crossover(first: Population, second: Population, v: Variation) -> Population:
     """Each of `first` with one subtree from `second`, and then the other way round."""
-    node, sort = v.node(first)
-    other, found = v.node(second, v.sorts(second) == sort[:, None])
+    node, nonterminal = v.node(first)
+    other, found = v.node(second, v.nonterminals(second) == nonterminal[:, None])
     both, count = Population.stack([first, second]), len(first)
-    node, sort = torch.cat([node, other]), torch.cat([sort, found])
+    node, nonterminal = torch.cat([node, other]), torch.cat([nonterminal, found])
     given = subtree(both, node)
-    taken = Population.stack([given[count:], given[:count]]).where(sort == sort.roll(count), given)
-    return v.replace(both, node, sort, given, taken)
+    taken = Population.stack([given[count:], given[:count]]).where(
+        nonterminal == nonterminal.roll(count), given
+    )
+    return v.replace(both, node, nonterminal, given, taken)
 
 
 def point(trees: Population, v: Variation) -> Population:
     """One node becomes another that takes the same arguments."""
     grammar, node = v.grammar, v.rng.among(trees.codes != PAD)[:, None]
-    old, arity, sort = (
-        each.gather(1, node) for each in (trees.codes, trees.arities, v.sorts(trees))
+    old, arity, nonterminal = (
+        each.gather(1, node) for each in (trees.codes, trees.arities, v.nonterminals(trees))
     )
-    takes = grammar.sorts.takes
+    takes = grammar.nonterminals.takes
     alike = (takes[grammar.codes] == takes[old]).all(2) & (grammar.codes != old)
-    odds = grammar.odds * (alike & grammar.sorts.depths[sort, grammar.codes].isfinite())
+    odds = grammar.odds * (
+        alike & grammar.nonterminals.depths[nonterminal, grammar.codes].isfinite()
+    )
     operator = grammar.codes[v.rng.among(odds)][:, None].where(odds.any(1, keepdim=True), old)
-    leaf, constant = v.leaves(sort)
+    leaf, constant = v.leaves(nonterminal)
     return trees.with_nodes(
         trees.codes.scatter(1, node, leaf.where(arity == 0, operator)),
         trees.constants.scatter(1, node, constant * (arity == 0)),
@@ -85,21 +94,25 @@ def point(trees: Population, v: Variation) -> Population:
 
 def new_subtree(trees: Population, v: Variation) -> Population:
     """A subtree is replaced by a random one."""
-    node, sort = v.node(trees)
+    node, nonterminal = v.node(trees)
     return v.replace(
-        trees, node, sort, subtree(trees, node), v.trees(sort, SUBTREE_DEPTH, "ramped")
+        trees,
+        node,
+        nonterminal,
+        subtree(trees, node),
+        v.trees(nonterminal, SUBTREE_DEPTH, "ramped"),
     )
 
 
 def _shrunk(trees: Population, v: Variation, only_arguments: bool) -> Population:
-    node, sort = v.node(trees, trees.arities > 0)
+    node, nonterminal = v.node(trees, trees.arities > 0)
     start, node_column = trees.start_of(node)[:, None], node[:, None]
     below = (trees.positions >= start) & (trees.positions < node_column)
-    below &= v.sorts(trees) == sort[:, None]
+    below &= v.nonterminals(trees) == nonterminal[:, None]
     if only_arguments:
         below &= trees.parents == node_column
     kept = v.rng.among(below).where(below.any(1), node)
-    return v.replace(trees, node, sort, subtree(trees, node), subtree(trees, kept))
+    return v.replace(trees, node, nonterminal, subtree(trees, node), subtree(trees, kept))
 
 
 def hoist(trees: Population, v: Variation) -> Population:
@@ -115,32 +128,34 @@ def delete(trees: Population, v: Variation) -> Population:
 def insert(trees: Population, v: Variation) -> Population:
     """An operator is put above a node. Its other arguments are small, or reuse a subtree."""
     grammar, rng, count = v.grammar, v.rng, len(trees)
-    node, sort = v.node(trees)
+    node, nonterminal = v.node(trees)
     old, code = (
         subtree(trees, node),
-        v.operators(sort, torch.full_like(sort, grammar.sorts.deepest)),
+        v.operators(nonterminal, torch.full_like(nonterminal, grammar.nonterminals.deepest)),
     )
-    sorts = grammar.sorts.arguments(code, sort)
-    welcome = (sorts == sort[:, None]).double()
+    nonterminals = grammar.nonterminals.arguments(code, nonterminal)
+    welcome = (nonterminals == nonterminal[:, None]).double()
     welcome[:, 0] *= FIRST_PLACE_ODDS
     place, spread = rng.among(welcome), rng.normal(count).exp() * rng.sign(count)
     additive, unary = (code == ADD) | (code == SUB), grammar.vocabulary.arity(code) == 1
     size = spread * v.magnitude(old).where(additive, 1.0)
 
-    inner, others = v.scaled(old, spread, sort, unary & rng.happens(0.7, count)), []
-    for position in range(sorts.shape[1] - 1):
-        wanted = sorts.gather(1, (position + (place <= position).long())[:, None])[:, 0]
-        donor, found = v.node(trees, v.sorts(trees) == wanted[:, None])
+    inner, others = v.scaled(old, spread, nonterminal, unary & rng.happens(0.7, count)), []
+    for position in range(nonterminals.shape[1] - 1):
+        wanted = nonterminals.gather(1, (position + (place <= position).long())[:, None])[:, 0]
+        donor, found = v.node(trees, v.nonterminals(trees) == wanted[:, None])
         other = v.trees(wanted.clamp(min=0), 1, "grow")
         other = other.where(rng.happens(0.7, count) | (found != wanted), subtree(trees, donor))
-        other = v.scaled(other, size, sort, (additive | (code == POW)) & rng.happens(0.8, count))
+        other = v.scaled(
+            other, size, nonterminal, (additive | (code == POW)) & rng.happens(0.8, count)
+        )
         others.append(other.with_nodes(other.codes * (wanted >= 0)[:, None], other.constants))
     arguments = [
         inner.where(place == position, before.where(place < position, after))
         for position, (before, after) in enumerate(pairwise([others[0], *others, others[-1]]))
     ]
     new = apply(code, *arguments).where(welcome.any(1), old)
-    return v.replace(trees, node, sort, old, new)
+    return v.replace(trees, node, nonterminal, old, new)
 
 
 def constant(trees: Population, v: Variation) -> Population:
@@ -173,7 +188,7 @@ def loosen(trees: Population, v: Variation) -> Population:
     chosen = v.rng.happens(1.5 / trees.sizes[:, None], *shape)
     chosen |= trees.positions == v.node(trees)[0][:, None]
     chosen &= (trees.codes != PAD) & ~trees.is_constant & (join != PAD)
-    chosen &= grammar.sorts.is_real(v.sorts(trees))
+    chosen &= grammar.nonterminals.is_real(v.nonterminals(trees))
     codes = torch.stack([trees.codes, CONSTANT * chosen, join * chosen], 2)
     neutral = (chosen & (join != ADD)).double()
     return compact(trees, codes, torch.stack([trees.constants, neutral, 0 * neutral], 2))

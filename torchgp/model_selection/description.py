@@ -15,7 +15,7 @@ from torchgp.engine.population import Population
 from torchgp.model_selection import prior
 from torchgp.model_selection.drift import Drift
 from torchgp.model_selection.likelihood import error_nats
-from torchgp.model_selection.vicinity import Vicinity, is_wave
+from torchgp.model_selection.probes import Probes, is_wave
 from torchgp.problems.classification import ClassScorer
 from torchgp.problems.rows import RowScorer
 from torchgp.problems.scorer import Scorer
@@ -92,7 +92,7 @@ class Evidence(Description):
     """The full description length: the one prior and the one likelihood."""
 
     scorer: RowScorer
-    vicinity: Vicinity = field(kw_only=True)
+    probes: Probes = field(kw_only=True)
     drifts: tuple[Drift, ...] = ()  # of each target, if any has one
 
     keeps_fitted = True
@@ -104,7 +104,7 @@ class Evidence(Description):
         """What each program pays for."""
         share = noisiness(self.scorer.unexplained(self.level))
         return prior.traits(
-            programs, self.scorer, self.data, self.vicinity, share, self.constant_nats
+            programs, self.scorer, self.data, self.probes, share, self.constant_nats
         )
 
     def misfit(self, programs: Population, loss: Tensor) -> Tensor:
@@ -155,15 +155,15 @@ def noisiness(unexplained: float) -> float:
     return min(unexplained / NOISY, 1) ** 2
 
 
-def penalty(programs: Population, vicinity: Vicinity, unexplained: float, points: int) -> Tensor:
+def penalty(programs: Population, probes: Probes, unexplained: float, points: int) -> Tensor:
     """(programs,): the prior's dearest traits as a factor on each loss, for a search to rank by.
 
     Wildness is judged on so many `points`.
     """
-    scorer, data = vicinity.scorer, vicinity.rows
-    rows, (wild, erratic) = scorer.observations(data), vicinity.faults(programs, points)
+    scorer, data = probes.scorer, probes.rows
+    rows, (wild, erratic) = scorer.observations(data), probes.faults(programs, points)
     per_row = prior.PRICES.wild_near / rows + prior.WILD_NATS_PER_ROW * noisiness(unexplained)
-    waves, too_fast = is_wave(programs).sum(1), vicinity.is_too_fast(programs, points // 4)
+    waves, too_fast = is_wave(programs).sum(1), probes.is_too_fast(programs, points // 4)
     nats = per_row * wild.double() + prior.ALIAS_NATS_PER_ROW * too_fast
     nats += prior.PRICES.waves * (1 - prior.BARE_DISCOUNT) / rows * waves
     saturated = scorer.parameters(programs, data) >= max(rows, 2)

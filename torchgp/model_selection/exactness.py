@@ -48,7 +48,7 @@ def may_be_exact(loss: float, scorer: Scorer) -> bool:
 def convinces(program: Population, scorer: Scorer, unexplained: float) -> bool:
     """Whether a program is too short to fit as closely as it does by approximation."""
     digits = -0.5 * math.log10(max(unexplained, 1e-30))
-    outputs, constants = len(scorer.anatomy.outputs), int((program.codes == CONSTANT).sum())
+    outputs, constants = len(scorer.architecture.outputs), int((program.codes == CONSTANT).sum())
     is_curve = outputs == len(program.codes[program.is_variable].unique()) == 1
     if is_curve and digits < DIGITS_PER_CONSTANT * constants:
         return False
@@ -101,7 +101,7 @@ def _from_inputs(program: Population, scorer: RowScorer, X: Tensor) -> Tensor:
         # A step, as where a nudge crosses a threshold, is no rounding error.
         total += (
             change.where(change < 1e-3 * values.abs().amax(1, keepdim=True), 0.0)
-            if scorer.grammar.sorts.types[1:]
+            if scorer.grammar.nonterminals.types[1:]
             else change
         )
     return total

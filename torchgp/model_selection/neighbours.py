@@ -33,7 +33,7 @@ def prunings(programs: Population, scorer: Scorer, data: Data) -> Population:
     above = programs.parents.gather(1, parent[:, None])[:, 0]
     twice = real & (above == node + 2) & (programs.start_of(above) == programs.start_of(node))
     pruned = Population.stack([flattened, hoisted, splice(programs, above, child)[twice]])
-    return simplify(pruned[grammar.sorts.respected(pruned)], grammar, scorer.backend)
+    return simplify(pruned[grammar.nonterminals.respected(pruned)], grammar, scorer.backend)
 
 
 def namings(programs: Population, grammar: Grammar) -> Iterator[Population]:
@@ -49,7 +49,11 @@ def namings(programs: Population, grammar: Grammar) -> Iterator[Population]:
 def freeings(program: Population, grammar: Grammar) -> Population:
     """The one `program` with one more constant to fit: a factor, an exponent or a fixed number."""
     chain, codes = chains(program), program.codes
-    varies = (codes != 0) & ~program.is_constant & grammar.sorts.is_real(grammar.sorts.of(program))
+    varies = (
+        (codes != 0)
+        & ~program.is_constant
+        & grammar.nonterminals.is_real(grammar.nonterminals.of(program))
+    )
     factors = (codes == CONSTANT) & ((chain.above == MUL) | (chain.above == DIV))
     has_factor = torch.zeros_like(codes).scatter_add_(1, chain.heads, factors.long()) > 0
     in_product = (chain.above == MUL) | (chain.above == DIV)

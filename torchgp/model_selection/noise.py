@@ -215,7 +215,7 @@ def with_learnt_noise(
         host(scorer.predictions(anchors, sample)),
         np.stack([host(column.precision.error(y.double())) for column, y in pairs]),
         prior * len(sample) / len(scorer.table),
-        [e.used_columns * scorer.anatomy.is_plain for e in programs.expressions()],
+        [e.used_columns * scorer.architecture.is_plain for e in programs.expressions()],
     )
     best, weightings = learn(fits, residuals, last)
     return scorer.under(weightings, anchors[best])

@@ -21,8 +21,8 @@ from torchgp.model_selection.noise import opposite, with_learnt_noise
 from torchgp.model_selection.pareto import undominated
 from torchgp.model_selection.polish import SMALL_TABLE, Candidate, Polisher, length
 from torchgp.model_selection.presentation import presented
+from torchgp.model_selection.probes import Probes
 from torchgp.model_selection.small_forms import small_forms
-from torchgp.model_selection.vicinity import Vicinity
 from torchgp.model_selection.waves import with_a_wave
 from torchgp.problems.classification import ClassScorer
 from torchgp.problems.rows import RowScorer
@@ -52,7 +52,7 @@ class Findings:
 
     scorer: Scorer
     data: Data  # the rows on which formulas are compared: all, unless the table is large
-    vicinity: Vicinity | None
+    probes: Probes | None
     archive: Population
     best: Population  # the archive's shortest description, by the quick estimate
     exact: Exact | None  # that, if it is `certainly_exact`
@@ -76,7 +76,9 @@ class Choice(NamedTuple):
 def choose(found: Findings) -> Choice:
     """An exact fit is made as short as it can be. Any other is weighed against its rivals."""
     grammar = found.scorer.grammar
-    tidier = Tidier(grammar.by_name, found.positive_columns if grammar.anatomy.on_columns else ())
+    tidier = Tidier(
+        grammar.by_name, found.positive_columns if grammar.architecture.on_columns else ()
+    )
     quick = Polisher(_quick(found.scorer, found.data, found.least_loss), tidier)
     small = quick.prunings(found.archive[found.archive.sizes <= SMALL])
     if found.exact:
@@ -117,13 +119,13 @@ def _shortest_exact(exact: Exact, others: Population, found: Findings, quick: Po
 def _judged(found: Findings, quick: Polisher) -> tuple[Polisher, list[Candidate]]:
     """Every rival with its description length, shortest first, and the polisher that gave those."""
     scorer, data, programs = found.scorer, found.data, found.archive
-    if not isinstance(scorer, RowScorer) or found.vicinity is None:
+    if not isinstance(scorer, RowScorer) or found.probes is None:
         return quick, sorted(quick.tidied(quick.fitted(programs, 4), 0), key=length)
 
     def under(scorer: RowScorer, programs: Population) -> Polisher:
-        assert found.vicinity is not None
+        assert found.probes is not None
         level = float(scorer.loss(programs, data).min())
-        evidence = Evidence(scorer, data, level, scorer.least_loss, vicinity=found.vicinity)
+        evidence = Evidence(scorer, data, level, scorer.least_loss, probes=found.probes)
         return Polisher(evidence, quick.tidier)
 
     def ranked(polisher: Polisher, programs: Population, iterations: int) -> list[Candidate]:
@@ -188,7 +190,9 @@ def _contenders(candidates: list[Candidate], polisher: Polisher) -> Population:
 def _with_waves(candidates: list[Candidate], polisher: Polisher) -> list[Candidate]:
     """With the best formula that has no wave, and the waves that its errors show, one by one."""
     scorer, grammar = polisher.scorer, polisher.grammar
-    suited = isinstance(scorer, TargetScorer) and scorer.rows_apart and grammar.anatomy.is_plain
+    suited = (
+        isinstance(scorer, TargetScorer) and scorer.rows_apart and grammar.architecture.is_plain
+    )
     if not (suited and grammar.has("sin", "add", "mul") and scorer.refines):
         return candidates
     assert isinstance(scorer, TargetScorer)
@@ -223,7 +227,7 @@ def _shortlist(found: Findings, polisher: Polisher) -> Population:
     scorer, programs = polisher.scorer, polisher.loosened(found.population)
     programs = programs[scorer.grammar.within_limits(programs)]
     lists = [_likeliest(programs, polisher, SHORTLIST // 2)] if len(programs) else [programs]
-    if isinstance(scorer, TargetScorer) and scorer.grammar.anatomy.is_plain and scorer.refines:
+    if isinstance(scorer, TargetScorer) and scorer.grammar.architecture.is_plain and scorer.refines:
         used = found.best.codes[found.best.is_variable].unique() - FIRST_VARIABLE
         every = found.data.X.shape[1]
         columns = list(range(every)) if every <= 2 else used.tolist()
@@ -236,7 +240,10 @@ def _shortlist(found: Findings, polisher: Polisher) -> Population:
 
 def _allowed(formulas: list[Expression], scorer: Scorer) -> Population:
     grammar = scorer.grammar
-    free = not (grammar.anatomy.is_template or grammar.anatomy.subroutines) and scorer.refines
+    free = (
+        not (grammar.architecture.is_template or grammar.architecture.subroutines)
+        and scorer.refines
+    )
     formulas = [each for each in formulas if free and grammar.allows(each.nodes)]
     programs = Population.of(formulas, grammar.vocabulary, grammar.device)
     return programs[grammar.within_limits(programs)] if formulas else programs
@@ -244,7 +251,7 @@ def _allowed(formulas: list[Expression], scorer: Scorer) -> Population:
 
 def _most_terms(scorer: Scorer) -> int:
     grammar = scorer.grammar
-    room = grammar.max_size // len(grammar.anatomy.outputs)
+    room = grammar.max_size // len(grammar.architecture.outputs)
     return min((room - 1) // baselines.NODES_PER_TERM, grammar.max_depth - 2)
 
 
@@ -279,7 +286,9 @@ def _baselines(polisher: Polisher, starts: Population) -> list[Candidate]:
     traits = evidence.traits(programs)
     spent = prior.structure_nats(traits)
     # Only a model of all the columns was chosen by nobody.
-    whole = programs.is_variable.sum(1) == polisher.data.X.shape[1] * len(scorer.anatomy.outputs)
+    whole = programs.is_variable.sum(1) == polisher.data.X.shape[1] * len(
+        scorer.architecture.outputs
+    )
     saved = (spent - baselines.BASELINE_NATS).clamp(min=0) * whole
     nats = prior.nats(traits) + evidence.misfit(programs, loss) - saved
     return list(map(Candidate, programs.expressions(), nats.tolist()))
@@ -312,7 +321,7 @@ def _best_supported(
 
 def _unlike(formulas: list[Expression], pick: Expression, polisher: Polisher) -> list[Expression]:
     """The first few that are not the pick or each other, respelt or with a needless term."""
-    if not formulas or polisher.grammar.anatomy.is_template:
+    if not formulas or polisher.grammar.architecture.is_template:
         return []
     scorer, programs = polisher.scorer, polisher.programs([pick, *formulas], loose=True)
     nats = scorer.observations(polisher.data) / 2 * scorer.loss(programs, polisher.data).log()

@@ -110,7 +110,7 @@ class Polisher:
     def rounded(self, candidates: Sequence[Candidate], thorough: bool) -> list[Candidate]:
         """Each with its constants rounded. Unless `thorough`, all that can be, or none."""
         best, keeps = list(candidates), self.description.keeps_fitted
-        if not (self.scorer.refines and best) or (keeps and self.grammar.anatomy.is_template):
+        if not (self.scorer.refines and best) or (keeps and self.grammar.architecture.is_template):
             return best
         programs = self.programs([each.formula for each in candidates])
         grams = self.scorer.information(programs, self.data, programs.codes == CONSTANT, programs)

@@ -88,7 +88,7 @@ def _faithful(new: Expression, old: Expression, polisher: Polisher) -> Expressio
 def _origins(formula: Expression, polisher: Polisher) -> dict[int, float]:
     """A round value near the start of each used column that is far from zero, as years are."""
     grammar, found = polisher.grammar, {}
-    if grammar.has("sub") and grammar.anatomy.on_columns:
+    if grammar.has("sub") and grammar.architecture.on_columns:
         for column in formula.used_columns:
             low, high = map(float, polisher.data.X[:, column].aminmax())
             if 0 < high - low < low / 2:

@@ -17,7 +17,7 @@ from torchgp.engine.grammar import NODE_NATS, Grammar
 from torchgp.engine.population import Population
 from torchgp.language.algebra import numbers
 from torchgp.language.operators import OPERATORS
-from torchgp.model_selection.vicinity import Vicinity, bare_waves
+from torchgp.model_selection.probes import Probes, bare_waves
 from torchgp.problems.classification import ClassScorer
 from torchgp.problems.groups import GroupScorer
 from torchgp.problems.rows import RowScorer
@@ -103,7 +103,7 @@ def traits(
     programs: Population,
     scorer: RowScorer,
     data: Data,
-    vicinity: Vicinity,
+    probes: Probes,
     noisiness: float,
     constant_nats: float,
 ) -> Traits:
@@ -114,11 +114,11 @@ def traits(
     grammar, rows = scorer.grammar, scorer.observations(data)
     constants, fitted = (programs.codes == CONSTANT).sum(1), scorer.parameters(programs, data)
     (wild_near, erratic), wild_between = (
-        vicinity.faults(programs),
-        vicinity.is_wild_between(programs),
+        probes.faults(programs),
+        probes.is_wild_between(programs),
     )
-    waves, too_fast = vicinity.waves(programs), vicinity.is_too_fast(programs)
-    turns, new_sign = vicinity.trends(programs)
+    waves, too_fast = probes.waves(programs), probes.is_too_fast(programs)
+    turns, new_sign = probes.trends(programs)
     distrust = rows * (
         WILD_NATS_PER_ROW * noisiness * (wild_near | wild_between).double()
         + ALIAS_NATS_PER_ROW * too_fast
@@ -127,7 +127,7 @@ def traits(
     nodes, rarity, nesting, columns = (factor * each for each in _structure(programs, grammar))
     impossible = erratic | (fitted >= max(rows, 2))
     if data.loss.name == "poisson":
-        impossible |= vicinity.goes_negative(programs)
+        impossible |= probes.goes_negative(programs)
     return Traits(
         nodes,
         rarity,
@@ -141,7 +141,7 @@ def traits(
         turns,
         new_sign,
         waves - BARE_DISCOUNT * bare_waves(programs).sum(1),
-        vicinity.is_wild_far(programs),
+        probes.is_wild_far(programs),
         wild_near,
         wild_between,
         distrust.masked_fill(impossible, torch.inf),
@@ -218,8 +218,8 @@ def _with_unit_factors(programs: Population, grammar: Grammar) -> tuple[Populati
     """With a tuned factor of 1 on each variable and each output; and for each node, the code of
     the variable or the number of the output whose unit it is, or else -1.
     """
-    codes, anatomy = programs.codes, grammar.anatomy
-    if anatomy.is_template or anatomy.subroutines or len(grammar.sorts.types) > 1:
+    codes, architecture = programs.codes, grammar.architecture
+    if architecture.is_template or architecture.subroutines or len(grammar.nonterminals.types) > 1:
         return programs, torch.full_like(codes, -1)
     roots = (programs.parents == programs.positions) & (codes != 0)
     layers = [(codes, programs.constants, 0 * codes)]

@@ -101,7 +101,7 @@ class ClassScorer(RowScorer):
         self.least_loss = min(SURE, 0.1 / len(table))
         self.repeats = TRUTH if _is_truth_table(table.X) else 1
         if classes > 2:
-            self.predictors = tuple(_lead(self.anatomy.outputs, own) for own in range(classes))
+            self.predictors = tuple(_lead(self.architecture.outputs, own) for own in range(classes))
 
     def labelled(self, data: Data) -> Data:
         """`data` with each row's class as its one target."""
@@ -119,7 +119,9 @@ class ClassScorer(RowScorer):
         ones, scores = super().constants(), self.priors.log()
         scores = scores.diff() if self.classes == 2 else scores
         return (
-            ones if self.anatomy.is_template else ones[: self.anatomy.subroutines] + scores.tolist()
+            ones
+            if self.architecture.is_template
+            else ones[: self.architecture.subroutines] + scores.tolist()
         )
 
     def _scores(self, outputs: Tensor) -> Tensor:

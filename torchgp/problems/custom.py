@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from torchgp.engine.anatomy import MAX_PARTS
+from torchgp.engine.architecture import MAX_PARTS
 from torchgp.engine.backend import Backend
 from torchgp.engine.data import checked_data
 from torchgp.engine.grammar import Grammar

@@ -9,7 +9,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from torchgp.engine.anatomy import Anatomy
+from torchgp.engine.architecture import Architecture
 from torchgp.engine.backend import Backend
 from torchgp.engine.data import Data
 from torchgp.engine.linking import link_outputs, write_back
@@ -31,14 +31,14 @@ class FitnessObjective(Objective):
         fitness: Fitness,
         programs: Population,
         tuned: Tensor | None,
-        anatomy: Anatomy,
+        architecture: Architecture,
         inputs: Data,
         backend: Backend,
     ) -> None:
-        self.fitness, self.programs, self.anatomy = fitness, programs, anatomy
+        self.fitness, self.programs, self.architecture = fitness, programs, architecture
         self.inputs, self.backend = inputs, backend
         self.tuned = torch.zeros_like(programs.is_constant) if tuned is None else tuned
-        self.members = link_outputs(programs, anatomy, tuned)
+        self.members = link_outputs(programs, architecture, tuned)
         self.start, self.total_weight = self.members[0].parameters, fitness.cases
         self.precision = fitness.precision
 
@@ -151,4 +151,6 @@ class OfIndividuals(FitnessObjective):
     def results(self, places: Tensor, parameters: Tensor) -> Tensor:
         own = self.programs[places]
         own = own.with_constants(write_back(own, self.tuned[places], parameters))
-        return torch.cat([self.fitness.of_one(self.anatomy.present(e)) for e in own.expressions()])
+        return torch.cat(
+            [self.fitness.of_one(self.architecture.present(e)) for e in own.expressions()]
+        )

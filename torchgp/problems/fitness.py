@@ -65,7 +65,9 @@ class FitnessScorer(Scorer):
     def objective(
         self, programs: Population, data: Data, tuned: Tensor | None = None
     ) -> FitnessObjective:
-        return self._kind(self.fitness, programs, tuned, self.anatomy, self._inputs, self.backend)
+        return self._kind(
+            self.fitness, programs, tuned, self.architecture, self._inputs, self.backend
+        )
 
     def errors(self, programs: Population, data: Data) -> Tensor:
         objective = self.objective(programs, data)
@@ -94,14 +96,16 @@ class FitnessScorer(Scorer):
 
     def desired(self, programs: Population, part: Tensor, data: Data) -> DesiredValues | None:
         objective, shape = self.objective(programs, data), self.fitness.shape
-        if not isinstance(objective, OfOutputs) or self.anatomy.is_template:
+        if not isinstance(objective, OfOutputs) or self.architecture.is_template:
             return None
         every = torch.arange(len(programs), device=programs.device)
         outputs = objective.outputs(every, objective.start).nan_to_num(0.0, 0.0, 0.0)
         by_row = shape and shape[-1] == len(self._inputs)
         if (step := self._newton_step(outputs) if by_row else self._gradient_step(outputs)) is None:
             return None
-        target = (outputs + step.nan_to_num(0.0, 0.0, 0.0))[every, part - self.anatomy.subroutines]
+        target = (outputs + step.nan_to_num(0.0, 0.0, 0.0))[
+            every, part - self.architecture.subroutines
+        ]
         return DesiredValues(programs, target[:, data.target.long()].double())
 
     def _newton_step(self, outputs: Tensor) -> Tensor:

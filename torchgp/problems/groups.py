@@ -135,7 +135,7 @@ class GroupScorer(RowScorer):
     def _objective(
         self, programs: Population, data: Data, tuned: Tensor, squares: bool = False
     ) -> GroupObjective:
-        linked = link_outputs(programs, self.anatomy, tuned, self.predictors)
+        linked = link_outputs(programs, self.architecture, tuned, self.predictors)
         rows = [each.as_squares if squares else each for each in self._grouping(data).subproblems]
         return GroupObjective(list(zip(linked, rows, strict=True)), self.backend)
 
@@ -244,7 +244,7 @@ class GroupScorer(RowScorer):
         self, programs: Population, tuned: Tensor, parameters: Tensor, rows: GroupedData
     ) -> Tensor:
         """(programs, outputs, rows), from `parameters` (groups * programs, parameters)."""
-        linked = link_outputs(programs, self.anatomy, tuned)
+        linked = link_outputs(programs, self.architecture, tuned)
         return torch.stack(
             [values_by_group(self.backend, p.at(parameters), rows) for p in linked], 1
         )
@@ -291,9 +291,9 @@ class GroupScorer(RowScorer):
         return self.tuned(programs).sum(1) * self.groups_in(data)
 
     def sizes(self, programs: Population) -> Tensor:
-        if self.anatomy.is_plain:
+        if self.architecture.is_plain:
             return programs.sizes
-        written = map(self.anatomy.inlined, programs.expressions())
+        written = map(self.architecture.inlined, programs.expressions())
         return programs.sizes.new_tensor([each.size for each in written])
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
@@ -316,7 +316,7 @@ class GroupScorer(RowScorer):
         # Until then, the new variables are negative, so that none is taken for an argument.
         pairs = zip(individual.nodes, tuned, strict=False)
         marked = tuple(Variable(~next(slots)) if is_tuned else node for node, is_tuned in pairs)
-        nodes = self.anatomy.inlined(Expression(marked, individual.variables)).nodes
+        nodes = self.architecture.inlined(Expression(marked, individual.variables)).nodes
         used = sorted({~n.index for n in nodes if isinstance(n, Variable) and n.index < 0})
         new: dict[Node, Node] = {Variable(~s): Variable(first + i) for i, s in enumerate(used)}
         free = (f"c{i}" for i in count(1) if f"c{i}" not in individual.variables)

@@ -43,7 +43,7 @@ class RowScorer(Scorer):
         super().__init__(grammar, backend)
         self.table = table
         #: For each subproblem, the formula of the parts that is scored on it.
-        self.predictors: tuple[Nodes, ...] = grammar.anatomy.outputs
+        self.predictors: tuple[Nodes, ...] = grammar.architecture.outputs
         self.forget_samples()
 
     def forget_samples(self) -> None:
@@ -67,7 +67,7 @@ class RowScorer(Scorer):
     def _views(
         self, programs: Population, subproblems: list[Subproblem], tuned: Tensor | None = None
     ) -> list[tuple[Linked, Subproblem]]:
-        linked = link_outputs(programs, self.anatomy, tuned, self.predictors)
+        linked = link_outputs(programs, self.architecture, tuned, self.predictors)
         return [view for view in zip(linked, subproblems, strict=True) if len(view[1].data)]
 
     def objective(self, programs: Population, data: Data, tuned: Tensor | None = None) -> Objective:
@@ -78,7 +78,7 @@ class RowScorer(Scorer):
 
     def linked_outputs(self, programs: Population) -> list[Linked]:
         """The programs of each output, with no parameters."""
-        return link_outputs(programs, self.anatomy)
+        return link_outputs(programs, self.architecture)
 
     def outputs(self, programs: Population, data: Data) -> Tensor:
         """(programs, outputs, rows)."""
@@ -120,9 +120,9 @@ class RowScorer(Scorer):
     def linear_weights(self, programs: Population, data: Data) -> Tensor | None:
         """Marks the constants whose best values have a closed form, if the problem has any."""
         losses = [each.data.loss for each in self.subproblems(data)]
-        if self.anatomy.is_template or not all(each.has_linear_weights for each in losses):
+        if self.architecture.is_template or not all(each.has_linear_weights for each in losses):
             return None
-        weights, subroutines = linear_weights(programs), self.anatomy.subroutines
+        weights, subroutines = linear_weights(programs), self.architecture.subroutines
         return weights & (programs.parts >= subroutines) if subroutines else weights
 
     def weigh(self, programs: Population, data: Data) -> Population:

@@ -55,7 +55,7 @@ class Scorer(ABC):
     lowest = 0.0  # what a user adds to a loss here to get theirs
 
     def __init__(self, grammar: Grammar, backend: Backend) -> None:
-        self.grammar, self.anatomy, self.backend = grammar, grammar.anatomy, backend
+        self.grammar, self.architecture, self.backend = grammar, grammar.architecture, backend
         #: Called between pieces of long work; it raises when the search must stop.
         self.check: Callable[[], None] = lambda: None
 
@@ -138,7 +138,7 @@ class Scorer(ABC):
 
     def constants(self) -> list[float]:
         """The value of each part in the simplest individual."""
-        return [1.0] * len(self.anatomy.parts)
+        return [1.0] * len(self.architecture.parts)
 
     def simplest(self) -> Population:
         """One individual, of constants alone."""
@@ -180,15 +180,15 @@ class Scorer(ABC):
 
     def sizes(self, programs: Population) -> Tensor:
         """(programs,): the size of each as users see it."""
-        if self.anatomy.is_plain:
+        if self.architecture.is_plain:
             return programs.sizes
         return programs.sizes.new_tensor(
-            [self.anatomy.present(e).size for e in programs.expressions()]
+            [self.architecture.present(e).size for e in programs.expressions()]
         )
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         """The programs as users see them, given their `loss` on `data`."""
-        formulas = map(self.anatomy.present, programs.expressions())
+        formulas = map(self.architecture.present, programs.expressions())
         pairs = zip(
             formulas, loss.tolist(), self.explained(programs, loss, data).tolist(), strict=True
         )

@@ -45,7 +45,7 @@ class TargetScorer(RowScorer):
     ) -> None:
         super().__init__(table, grammar, backend)
         self.variances = variances
-        self.repeats = TRUTH if self.anatomy.parts[-1].call.gives == BOOLEAN else 1
+        self.repeats = TRUTH if self.architecture.parts[-1].call.gives == BOOLEAN else 1
         self.columns = [Column(table.changed(y=y), backend) for y in self.targets(table)]
         self._set_levels([(c.centre, c.baseline, c.least_loss) for c in self.columns])
         self._unweighted: Self | None = None
@@ -127,10 +127,12 @@ class TargetScorer(RowScorer):
 
     def constants(self) -> list[float]:
         ones = super().constants()
-        return ones if self.anatomy.is_template else [*ones[: -len(self.centres)], *self.centres]
+        return (
+            ones if self.architecture.is_template else [*ones[: -len(self.centres)], *self.centres]
+        )
 
     def desired(self, programs: Population, part: Tensor, data: Data) -> DesiredValues:
-        if not self.anatomy.is_plain:
+        if not self.architecture.is_plain:
             return super().desired(programs, part, data)
         return self._desired_at_root(programs, self.subproblems(data)[0].data)
 

@@ -13,7 +13,7 @@ from torchgp.engine.kernels.common import (
     compiled,
     helper,
 )
-from torchgp.engine.sorts import ABSENT, SAME
+from torchgp.engine.nonterminals import ABSENT, SAME
 
 GROW_BRANCHING = 0.6  # the chance that a grown tree goes on below a node
 
@@ -42,35 +42,37 @@ def choices(odds: Floats2, rows: Ints, uniforms: Floats) -> Ints:
 
 @compiled
 def random_trees(
-    sorts: Ints,  # (trees,): of each root
+    nonterminals: Ints,  # (trees,): of each root
     levels: Ints,  # (trees,): the most that each may have
     full: Marks,  # (trees,): whether every branch goes down to the last level
-    leaves: Floats2,  # (sorts, codes): the running sum of the odds of each leaf
-    operators: Floats3,  # (levels, sorts, codes): that of the operators which can end in time
+    leaves: Floats2,  # (nonterminals, codes): the running sum of the odds of each leaf
+    operators: Floats3,  # (levels, nonterminals, codes): that of operators which can end in time
     takes: Ints2,  # (codes, arguments): the type of each
     types: int,
     uniforms: Floats3,  # (trees, nodes, 2)
 ) -> Ints2:
     """The codes of trees that are drawn from the root down."""
-    count, width = len(sorts), uniforms.shape[1]
+    count, width = len(nonterminals), uniforms.shape[1]
     codes, places = (
         np.zeros((count, width), np.int64),
         np.empty((width + takes.shape[1], 2), np.int64),
     )
     for tree in range(count):
-        places[0, 0], places[0, 1], waiting, size = sorts[tree], levels[tree], 1, 0
+        places[0, 0], places[0, 1], waiting, size = nonterminals[tree], levels[tree], 1, 0
         while waiting:
             waiting -= 1
-            sort, left = places[waiting, 0], places[waiting, 1]
+            nonterminal, left = places[waiting, 0], places[waiting, 1]
             which, branching = uniforms[tree, size, 0], uniforms[tree, size, 1]
-            code = _choice(leaves[sort], which)
+            code = _choice(leaves[nonterminal], which)
             if code == PAD or size == 0 or full[tree] or branching < GROW_BRANCHING:
-                code = _choice(operators[min(left, len(operators) - 1), sort], which) or code
+                code = _choice(operators[min(left, len(operators) - 1), nonterminal], which) or code
             codes[tree, size] = code
             size += 1
             for kind in takes[code]:  # the last argument is drawn first, and the whole reversed
                 if kind != ABSENT:
-                    places[waiting, 0] = sort if kind == SAME else sort - sort % types + kind
+                    places[waiting, 0] = (
+                        nonterminal if kind == SAME else nonterminal - nonterminal % types + kind
+                    )
                     places[waiting, 1] = left - 1
                     waiting += 1
         for node in range(size // 2):

@@ -31,7 +31,7 @@ def assembled(
     share = (missed / (weights * target.square()).sum(1)).clamp(min=RESOLUTION)
     nats = (0.5 * len(data) * share.log() + env.grammar.nats(trees)).nan_to_num(torch.inf)
     team = desired.programs[:1]
-    room = env.grammar.max_size // len(env.grammar.anatomy.parts)
+    room = env.grammar.max_size // len(env.grammar.architecture.parts)
     for part in parts.unique().tolist():
         best = nats.masked_fill((parts[site] != part) | (trees.sizes > room), torch.inf).argmin()
         if parts[site[best]] == part:

@@ -46,7 +46,7 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
     if (desired := env.scorer.desired(parents, part, samples.few)) is None:
         return []
     parents, roots = desired.programs, parents.root_of(part[:, None])
-    chosen = present = parents if grammar.anatomy.is_plain else subtree(parents, roots)
+    chosen = present = parents if grammar.architecture.is_plain else subtree(parents, roots)
     noisy = state.unexplained > env.noisy
     proposer = extended(enumerated, share, inventive, noisy, chosen, samples.few, env, rng)
 
@@ -54,7 +54,9 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
     afresh = young | rng.happens(
         AFRESH_SHARE if factor is None else REDUCED_AFRESH_SHARE, len(island_of)
     )
-    for own in grammar.anatomy.parts[: grammar.anatomy.subroutines]:  # no subtree can run a call
+    for own in grammar.architecture.parts[
+        : grammar.architecture.subroutines
+    ]:  # no subtree can run a call
         afresh |= (chosen.codes == grammar.vocabulary.code(own.call)).any(1)
     base = grammar.constant(torch.ones_like(island_of)) if factor is None else factor[0 * island_of]
     if settings.reuse:
@@ -77,7 +79,7 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
     ]
     proposals, sites = zip(*in_parallel(tasks, env.stage_threads), strict=True)
     children, site = Population.stack(proposals), torch.cat(sites)
-    if grammar.anatomy.is_plain:
+    if grammar.architecture.is_plain:
         return [Offspring(children, island_of[site])]
     batches = [Offspring(splice(parents[site], roots[site], children), island_of[site])]
     if len(enumerated.parts) > 1:

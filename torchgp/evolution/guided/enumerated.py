@@ -47,20 +47,22 @@ def libraries(
     rng: Random,
 ) -> list[Enumerated]:
     """A library for each set of columns that some parts use, and one for each known reduction."""
-    grammar, sorts = env.grammar, env.grammar.sorts
+    grammar, nonterminals = env.grammar, env.grammar.nonterminals
     if not (env.guided_sites and grammar.has("add", "mul") and len(relevance)):
         return []
     order = (relevance / rng.uniform(len(relevance))).argsort(descending=True, stable=True)
     by_columns: dict[tuple[int, ...], list[int]] = {}
-    for place, (part, root) in enumerate(zip(grammar.anatomy.parts, sorts.roots, strict=True)):
-        columns = order[sorts.depths[root, FIRST_VARIABLE + order] == 1]
+    for place, (part, root) in enumerate(
+        zip(grammar.architecture.parts, nonterminals.roots, strict=True)
+    ):
+        columns = order[nonterminals.depths[root, FIRST_VARIABLE + order] == 1]
         if part.on_columns and part.call.gives == REAL and len(columns):
             by_columns.setdefault(tuple(columns.tolist()), []).append(place)
     found = [
         replace(_of_columns(order.new_tensor(key), relevance, data, env), parts=tuple(parts))
         for key, parts in by_columns.items()
     ]
-    if found and grammar.anatomy.is_plain:
+    if found and grammar.architecture.is_plain:
         combined = sorted(next(iter(by_columns))[:COMBINED_VARIABLES])
         by_units = reduce_by_units(combined, grammar, rng)
         by_symmetry = _symmetries(leader, unexplained, data, env, rng)

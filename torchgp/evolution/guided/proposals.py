@@ -44,10 +44,10 @@ WIDE = Beam(4, (1, 2), (1, 2))
 
 def real_places(trees: Population, grammar: Grammar) -> Tensor | bool:
     """Marks the nodes of real trees that have only real nodes above them."""
-    sorts = grammar.sorts
-    if len(sorts.types) == 1:
+    nonterminals = grammar.nonterminals
+    if len(nonterminals.types) == 1:
         return True
-    return trees.inherited(~sorts.is_real(sorts.of(trees, roots_are_real=True))) == 0
+    return trees.inherited(~nonterminals.is_real(nonterminals.of(trees, roots_are_real=True))) == 0
 
 
 @dataclass(frozen=True)

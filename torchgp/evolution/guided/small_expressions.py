@@ -20,7 +20,7 @@ _HIGHEST_POWER = 4
 
 def functions(grammar: Grammar) -> list[Operator]:
     """The unary operators that are more than a change of sign."""
-    subroutines = [part.call for part in grammar.anatomy.parts]
+    subroutines = [part.call for part in grammar.architecture.parts]
     return [
         op
         for op in grammar.operators
@@ -32,7 +32,7 @@ def joins(grammar: Grammar) -> list[Operator]:
     """The real operators of several arguments, but for arithmetic."""
     known = (
         *map(grammar.by_name.get, ("add", "sub", "mul", "div")),
-        *(p.call for p in grammar.anatomy.parts),
+        *(p.call for p in grammar.architecture.parts),
     )
     return [
         op

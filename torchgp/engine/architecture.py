@@ -31,7 +31,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Anatomy:
+class Architecture:
     """The parts of an individual, and how its outputs are made of them."""
 
     parts: tuple[Part, ...]
@@ -47,7 +47,9 @@ class Anatomy:
             )
 
     @classmethod
-    def team(cls, members: int = 1, kind: str = REAL, functions: Sequence[int] = ()) -> "Anatomy":
+    def team(
+        cls, members: int = 1, kind: str = REAL, functions: Sequence[int] = ()
+    ) -> "Architecture":
         """`members` formulas that give `kind`, and a subroutine of each arity in `functions`."""
         shared = _subroutines(functions, kind, ())
         own = [Part(placeholder(f"_member{i}", 0, kind)) for i in range(members)]
@@ -56,7 +58,7 @@ class Anatomy:
     @classmethod
     def template(
         cls, formula: Expression, blanks: Sequence[Operator], functions: Sequence[int] = ()
-    ) -> "Anatomy":
+    ) -> "Architecture":
         """The `blanks` of `formula`, which may call a subroutine of each arity in `functions`."""
         calls: dict[Operator, set[tuple[int | None, ...]]] = {op: set() for op in blanks}
 

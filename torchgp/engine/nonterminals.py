@@ -1,7 +1,7 @@
-"""What may stand where. A place's *sort* is the part that it is in and the type that it asks for.
+"""What may stand where. A place's *nonterminal* is its part and the type that it asks for.
 
-Types, a function's arguments and the functions that a part may call are all rules of sorts, so
-initialisation and variation respect them all by drawing, and exchanging, within a sort.
+Types, a function's arguments and the functions that a part may call are all rules of a grammar, so
+initialisation and variation respect them all by drawing, and exchanging, within a nonterminal.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchgp.engine.anatomy import Anatomy
+from torchgp.engine.architecture import Architecture
 from torchgp.engine.codes import CONSTANT, FIRST_OPERATOR, FIRST_VARIABLE, FIXED, PAD, Vocabulary
 from torchgp.engine.trees import Trees
 from torchgp.errors import SettingsError
@@ -19,18 +19,18 @@ from torchgp.language.operators import ANY, REAL, Operator
 SAME, ABSENT = -1, -2  # in place of an argument's type
 
 
-class Sorts:
-    """Sorts are numbered part * len(types) + type; the real type is the first."""
+class Nonterminals:
+    """Nonterminals are numbered part * len(types) + type; the real type is the first."""
 
     def __init__(
         self,
         vocabulary: Vocabulary,
         operators: Sequence[Operator],
-        anatomy: Anatomy,
+        architecture: Architecture,
         columns: Sequence[tuple[str, ...]],  # the types that each column may serve as
         device: torch.device,
     ) -> None:
-        parts = anatomy.parts
+        parts = architecture.parts
         named = [
             kind for op in (*operators, *(p.call for p in parts)) for kind in (op.gives, *op.takes)
         ]
@@ -41,7 +41,7 @@ class Sorts:
         allowed[:, 0, [CONSTANT, FIXED]] = True
         for op in operators:
             takes[vocabulary.code(op), : op.arity] = [self._number(kind) for kind in op.takes]
-        subroutines = [part.call for part in parts[: anatomy.subroutines]]
+        subroutines = [part.call for part in parts[: architecture.subroutines]]
         for place, part in enumerate(parts):
             for op in operators if part.arguments != () else ():
                 if op not in subroutines[place:]:
@@ -55,9 +55,9 @@ class Sorts:
         depths = _least_depths(allowed, takes)
         roots = [self._number(part.call.gives) for part in parts]
         self._require_supply(depths.min(2), roots, operators)
-        #: (sorts, codes): the levels in the shallowest tree with that root; infinite if none is.
+        #: (nonterminals, codes): the depth of the shallowest tree with that root, or infinity.
         self.depths = torch.tensor(depths, device=device).flatten(0, 1)
-        self.least_depths = self.depths.amin(1)  # (sorts,)
+        self.least_depths = self.depths.amin(1)  # (nonterminals,)
         self.deepest = int(depths[np.isfinite(depths)].max())
         self.takes = torch.tensor(takes, device=device)  # (codes, arguments)
         self.roots = torch.tensor(roots, device=device)
@@ -94,7 +94,7 @@ class Sorts:
                 )
 
     def of(self, trees: Trees, roots_are_real: bool = False) -> Tensor:
-        """(programs, nodes): the sort of each node's place."""
+        """(programs, nodes): the nonterminal of each node's place."""
         if self.uniform:
             return torch.zeros_like(trees.codes)
         part = trees.parts.clamp(0, len(self.roots) - 1)
@@ -111,15 +111,15 @@ class Sorts:
             source = source.gather(1, source)
         return part * len(self.types) + kind.gather(1, source).clamp(min=0)
 
-    def arguments(self, codes: Tensor, sorts: Tensor) -> Tensor:
-        """(..., arguments): the sorts below operators that stand in `sorts`; negative if absent."""
-        kind, own = self.takes[codes], sorts[..., None]
+    def arguments(self, codes: Tensor, nonterminals: Tensor) -> Tensor:
+        """(..., arguments): what operators in `nonterminals` ask for; negative if absent."""
+        kind, own = self.takes[codes], nonterminals[..., None]
         below = (own - own % len(self.types) + kind).where(kind >= 0, own)
         return below.masked_fill(kind == ABSENT, -1)
 
-    def is_real(self, sorts: Tensor) -> Tensor:
-        """Marks the sorts that ask for a real number."""
-        return sorts % len(self.types) == 0
+    def is_real(self, nonterminals: Tensor) -> Tensor:
+        """Marks the nonterminals that ask for a real number."""
+        return nonterminals % len(self.types) == 0
 
     def respected(self, trees: Trees) -> Tensor:
         """(programs,): whether every node may stand where it does."""

@@ -36,7 +36,7 @@ _KEEP_ZERO = (MUL, *(CODE[name] for name in ("square", "cube", "abs", "neg", "sq
 
 
 @dataclass(frozen=True, eq=False)
-class Vicinity:
+class Probes:
     """Each method takes programs, and gives a value for each."""
 
     scorer: RowScorer
@@ -46,7 +46,7 @@ class Vicinity:
     high: Tensor
 
     @classmethod
-    def of(cls, scorer: RowScorer, data: Data, rng: Generator) -> "Vicinity":
+    def of(cls, scorer: RowScorer, data: Data, rng: Generator) -> "Probes":
         """Around the rows of `data`."""
         X, device = data.X, data.device
         rows = torch.randint(len(X), (NEAR_POINTS, 1 + NEIGHBOURS), generator=rng, device=device)
@@ -72,7 +72,7 @@ class Vicinity:
         steps = (values[..., :TWINS] - values[..., TWINS : 2 * TWINS]).abs()
         jumps = steps > JUMP * (self.high - self.low)[:, None].maximum(values[..., :TWINS].abs())
         erratic = (jumps.sum(2) > TWINS // 2).any(1)
-        return self._is_wild(values), erratic & (len(self.scorer.grammar.sorts.types) == 1)
+        return self._is_wild(values), erratic & (len(self.scorer.grammar.nonterminals.types) == 1)
 
     def is_wild_far(self, programs: Population) -> Tensor:
         """Whether it explodes, or has a pole, where one input of a row is well out of range."""
