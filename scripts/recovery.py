@@ -40,7 +40,7 @@ def solve(
         "size": formulas.size(fit.formula),
     }
     # Whoever reads a held-out formula can tune on it.
-    if problem.suite != "held-out":
+    if not problem.suite.endswith("held-out"):
         record["formula"] = formulas.display(fit.formula, problem.variables)
         record["truth"] = problem.formula
     return record

@@ -12,9 +12,9 @@ import sympy
 from bench import datasets, formulas
 
 #: Their targets may span many decades, so each test row is judged on its own.
-JUDGED_BY_ROW = ("fastsrb", "livermore2")
-NEED_DATA = ("feynman", "strogatz", *JUDGED_BY_ROW)
-SUITES = (*NEED_DATA, "tuning", "further", "held-out", "wide")
+JUDGED_BY_ROW = ("fastsrb", "livermore2", "longer", "longer-held-out")
+NEED_DATA = ("feynman", "strogatz", "fastsrb", "livermore2")
+SUITES = (*NEED_DATA, "tuning", "further", "held-out", "wide", "longer", "longer-held-out")
 LAWS = Path(__file__).parent.parent / "laws"
 WIDE_COLUMNS = 500
 WIDE_ROWS = 2_000
@@ -150,7 +150,7 @@ def _laws(suite: str) -> list[Problem]:
         Problem(
             suite,
             # A law's name gives its formula away.
-            f"held_{number:02}" if suite == "held-out" else name,
+            f"held_{number:02}" if suite.endswith("held-out") else name,
             law["formula"],
             tuple(law["variables"]),
             tuple(Range(*span) for span in law["variables"].values()),
