@@ -115,6 +115,8 @@ def tune_table(
         sigma=source.sigma,
         decimal=source.decimal,
     )
+    for note in table.notes:
+        complain("note", note)
     if table.dropped_rows:
         complain("warning", f"dropped {counted(table.dropped_rows, 'row')} with empty cells")
     if isinstance(formula, Model) and formula.group is not None:

@@ -191,3 +191,33 @@ def test_missing_sources(tmp_path, monkeypatch):
 def test_torch_is_not_imported():
     code = "import sys, torchgp.io.tables; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def deflated(data, names=("table.csv",)):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        gzip.compress,
+        bz2.compress,
+        lzma.compress,
+        lambda data: pa.compress(data, "zstd", asbytes=True),
+        deflated,
+        lambda data: deflated(gzip.compress(data)),
+        lambda data: deflated(data, ["x.npy"]),
+        lambda data: deflated(data, ["[Content_Types].xml"]),
+        lambda data: pd.DataFrame({"a": np.zeros(len(data))}).to_parquet(),
+    ],
+    ids=["gzip", "bzip2", "xz", "zstd", "zip", "twice", "npz", "xlsx", "parquet"],
+)
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr("torchgp.io.tables.packed.ANY_FILE_BYTES", 1000)
+    (tmp_path / "table").write_bytes(pack(b"0,0\n" * 50_000))
+    with pytest.raises(DataError, match="the limit is 50 times"):
+        read_training_table(tmp_path / "table")

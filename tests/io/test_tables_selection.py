@@ -113,3 +113,33 @@ def test_inputs_are_matched_by_name_and_keep_every_row(save):
 def test_missing_inputs_are_all_named(save):
     with pytest.raises(DataError, match=r'"mass".*"speed"'):
         read_inputs(save(), ["a", "mass", "speed"])
+
+
+@pytest.mark.parametrize("last", ["north", "2024-01-01", ""])
+def test_the_default_target_is_the_last_numeric_column_and_that_is_said(save, last):
+    path = save(f"a,y,note\n1,2,{last}\n3,4,{last}\n")
+    table = read_training_table(path)
+    assert (table.variables, table.target) == (("a",), "y")
+    assert 'the last numeric column, "y"' in table.notes[0]
+    assert ("--task classification" in table.notes[0]) == (last == "north")
+    assert read_training_table(path, features=lambda names: names[:1]).notes == table.notes
+    assert not read_training_table(path, target="y").notes
+
+
+def test_a_classification_takes_the_last_column_whatever_it_holds(save):
+    assert read_training_table(save("a,b,kind\n1,2,x\n3,4,z\n"), classes=True).target == "kind"
+
+
+@pytest.mark.parametrize("separator", " ,;\t")
+@pytest.mark.parametrize("place", range(1, 5))
+def test_a_row_that_is_commented_out_is_skipped_and_counted(save, separator, place):
+    lines = ["n m y", "16 10 0.5", "32 20 0.75", "128 80 2.5"]
+    lines.insert(place, "#64 40 1.25")
+    table = read_training_table(save("\n".join(lines).replace(" ", separator)))
+    assert table.y.tolist() == [0.5, 0.75, 2.5]
+    assert table.notes == ("Skipped 1 row commented out with #",)
+
+
+def test_a_hash_before_every_number_of_a_column_makes_labels(save):
+    table = read_training_table(save("id,a,y\n#1,1,2\n#2,3,4\n"))
+    assert (table.y.tolist(), table.notes) == ([2, 4], ())

@@ -48,7 +48,9 @@ SAME = {
     "padded title": "Results,,\n,,\n" + PLAIN + ",,\nSource: the lab,,\n",
     "metadata": "Operator:,Kim\nRows:,3\n" + PLAIN,
     "sep line": "sep=;\n" + GERMAN,
-    "comments": "# made, by, hand\n" + PLAIN.replace("3\n", "3\n#9,9\n# 9,9,9\n  \n\n") + "# end",
+    "comments": "# made, by, hand\n"
+    + PLAIN.replace("3\n", "3\n#9,9\n#9,9,9\n# 9,9,9\n  \n\n")
+    + "# end",
     "commented header": "# a b y\n" + BODY.replace(",", " "),
     "commented csv header": "# note\n#" + PLAIN,
     "units": f"{HEADER}\n[m],[kg],[-]\n{BODY}",

@@ -34,7 +34,8 @@ class TableOptions(_Options):
 
     data: str = Field(description="The table to read; - is stdin.")
     target: Columns = Field(
-        (), description="The column to explain; repeat it for several. Without it, the last."
+        (),
+        description="The column to explain; repeat it for several. Without it, the last numeric.",
     )
     features: Columns | None = Field(
         None, description="The input columns. Without it, every other numeric column."

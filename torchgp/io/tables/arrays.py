@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from torchgp.errors import DataError
+from torchgp.io.tables.packed import limit_unpacked
 from torchgp.io.tables.table import Column, Table, limit_columns
 
 INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: \d+|")
@@ -26,6 +27,8 @@ def read_parquet(source: bytes | Path) -> Table:
     )
     kinds, rows = file.schema_arrow.types, file.metadata.num_rows
     limit_columns(len(kinds))
+    stored = len(source) if isinstance(source, bytes) else source.stat().st_size
+    limit_unpacked(2 * rows * len(kinds), stored)  # as the shortest text: a digit and a comma
     floats: dict[int, np.ndarray] = {}
     for kind in (pa.float32(), pa.float64()):
         places = [j for j, each in enumerate(kinds) if each == kind]

@@ -1,12 +1,9 @@
 """From a path or standard input to a table. The content decides the format, not the name."""
 
-import bz2
-import gzip
 import lzma
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 
@@ -17,15 +14,10 @@ from torchgp.errors import DataError
 from torchgp.io.tables.arrays import read_numpy, read_parquet
 from torchgp.io.tables.grid import split_text, split_workbook
 from torchgp.io.tables.header import find_table
+from torchgp.io.tables.packed import OPENERS, limit_unpacked, read_limited
 from torchgp.io.tables.table import Table
 from torchgp.settings.table import STDIN
 
-DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
-    b"\x1f\x8b": gzip.decompress,
-    b"BZh": bz2.decompress,
-    b"\xfd7zXZ": lzma.decompress,
-    b"\x28\xb5\x2f\xfd": lambda data: pa.input_stream(pa.py_buffer(data), "zstd").read(),
-}
 ZIP, XLS, NPY, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x93NUMPY", b"PAR1\x15"
 DAMAGE = (
     CalamineError,
@@ -52,7 +44,8 @@ def read_table(source: str | Path, decimal: str | None, width: int | None = None
         for signature, read in ((NPY, read_numpy), (PARQUET, read_parquet)):
             if start.startswith(signature):
                 return read(path)
-        return _parse(_read_bytes(source), decimal, width)
+        data = _read_bytes(source)
+        return _parse(data, len(data), decimal, width)
     except DataError:
         raise
     except MemoryError:
@@ -75,12 +68,14 @@ def _read_bytes(source: str | Path, most: int = -1) -> bytes:
         raise DataError(str(error.strerror).lower()) from error
 
 
-def _parse(data: bytes, decimal: str | None, width: int | None) -> Table:
-    for signature, decompress in DECOMPRESSORS.items():
+def _parse(data: bytes, stored: int, decimal: str | None, width: int | None) -> Table:
+    """`stored` is the size of the file that `data` is, or was packed in."""
+    for signature, opened in OPENERS.items():
         if data.startswith(signature):
-            data = decompress(data)
+            data = read_limited(opened(BytesIO(data)), stored)
     if data.startswith(ZIP):
         archive = zipfile.ZipFile(BytesIO(data))
+        limit_unpacked(sum(each.file_size for each in archive.infolist()), stored)
         members = [name for name in archive.namelist() if not name.endswith("/")]
         members = [name for name in members if not name.startswith("__MACOSX/")]
         if all(name.endswith(".npy") for name in members):
@@ -89,7 +84,7 @@ def _parse(data: bytes, decimal: str | None, width: int | None) -> Table:
             return find_table(split_workbook(data, decimal))
         if len(members) > 1:
             raise DataError(f"the archive holds {len(members)} files; unpack it and name one")
-        return _parse(archive.read(members[0]), decimal, width)
+        return _parse(read_limited(archive.open(members[0]), stored), stored, decimal, width)
     if data.startswith(XLS):
         return find_table(split_workbook(data, decimal))
     if data.startswith(NPY):

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from torchgp.errors import DataError
+from torchgp.export.plain import counted
 from torchgp.io.tables.grid import Grid
 from torchgp.io.tables.layout import NUMBER, SAMPLE_ROWS, Layout
 from torchgp.io.tables.table import Column, Table
@@ -32,7 +33,9 @@ def find_table(grid: Grid) -> Table:
             columns.append(Column(names[j], cells, places, grid.unit))
         elif not blank:
             unnamed[f"column {j + 1}"] = "it has no name" if columns else "an unnamed index"
-    return Table(columns, len(rows), unnamed, grid.separator)
+    skipped = f"Skipped {counted(layout.commented_out, 'row')} commented out with #"
+    notes = (skipped,) if layout.commented_out else ()
+    return Table(columns, len(rows), unnamed, grid.separator, notes=notes)
 
 
 def _header(layout: Layout, rows: np.ndarray) -> list[str] | None:
@@ -108,9 +111,9 @@ def _refuse_numbers_as_names(layout: Layout, rows: np.ndarray) -> None:
         return
     steps = set(np.diff([float(cell) for cell in cells]))
     fractions = all("." in cell for cell in layout.telling(rows[1]))
-    counted = layout.width > 2 and cells[0] == "0" and steps == {1} and fractions
+    counts = layout.width > 2 and cells[0] == "0" and steps == {1} and fractions
     named = any(layout.grid.row(rows[0])[j] for j in set(range(layout.width)) - layout.numeric)
-    if counted or (named and len(steps) == 1 and min(steps) >= 1 and len(cells[0]) > 2):
+    if counts or (named and len(steps) == 1 and min(steps) >= 1 and len(cells[0]) > 2):
         raise DataError(
             f"{layout.grid.place(rows[0])} could be column numbers or data; "
             "give the table a header whose names hold letters"

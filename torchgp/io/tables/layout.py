@@ -38,9 +38,12 @@ class Layout:
         sample = sample[self.widths[sample] == self.width]
         self.numeric = {j for j in range(self.width) if _mostly_numbers(grid.column(j, sample))}
 
-        # "#12" and "#N/A" open rows of data.
-        cell_like = matches(leading.take(hashed), r"#\d+|#N/A|#[A-Z/0]+[!?]")
-        self.comment[hashed] = ~(cell_like & (self.widths[hashed] == self.width))
+        # "#N/A" opens a row of data, and so does "#12" unless its column holds numbers.
+        whole, starts = self.widths[hashed] == self.width, leading.take(hashed)
+        numbered = whole & matches(starts, rf"#\s*({NUMBER_LIKE})")
+        labelled = whole & matches(starts, r"#\d+") & (0 not in self.numeric)
+        self.comment[hashed] = ~(labelled | whole & matches(starts, r"#N/A|#[A-Z/0]+[!?]"))
+        self.commented_out = int((numbered & ~labelled).sum())  # rows of data
         self.content = np.flatnonzero(~self.blank & ~self.comment)
 
     def _sample(self, rows: np.ndarray) -> np.ndarray:

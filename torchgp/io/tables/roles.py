@@ -25,11 +25,35 @@ class Roles:
     def choose(self, table: Table) -> tuple[list[Column], list[Column], dict[str, str]]:
         """The inputs, the targets, and the reason for leaving out each column without a part."""
         self._check(table)
-        aside = [name for name in (*self.labels, self.weights, self.sigma) if name is not None]
-        targets = self._targets(table, [*self.ignore, *self.encode, *aside])
-        inputs, left_out = self._inputs(table, [*(column.name for column in targets), *aside])
+        targets = self._targets(table)
+        inputs, left_out = self._inputs(table, [*(each.name for each in targets), *self._aside])
         self._refuse_error_bars(table, inputs, targets)
         return inputs, targets, left_out
+
+    def default_targets(self, table: Table) -> list[str]:
+        """Those that the file marks, or else the last that could be one and leaves an input."""
+        free = self._free(table)
+        usable = (c.name for c in free[:0:-1] if self.classes or not why_not_numeric(c))
+        marked = [column.name for column in free if column.name in table.targets]
+        return marked or ([next(usable, free[-1].name)] if free else [])
+
+    def notes(self, table: Table, target: Column) -> list[str]:
+        """Says why the target is not the last column, if the user did not choose it."""
+        if self.targets or table.targets or (last := self._free(table)[-1]).name == target.name:
+            return []
+        reason = why_not_numeric(last) or ""
+        return [
+            f'Took the last numeric column, "{target.name}", as the target; --target names another'
+            + f', and --task classification takes "{last.name}"' * reason.startswith("text")
+        ]
+
+    @property
+    def _aside(self) -> list[str]:
+        return [name for name in (*self.labels, self.weights, self.sigma) if name is not None]
+
+    def _free(self, table: Table) -> list[Column]:
+        taken = {*self.ignore, *self.encode, *self._aside}
+        return [column for column in table.columns if column.name not in taken]
 
     def _check(self, table: Table) -> None:
         parts = {
@@ -41,8 +65,7 @@ class Roles:
             "the --sigma": [] if self.sigma is None else [self.sigma],
         }
         # To ignore a column that is no input anyway does no harm.
-        aside = (*self.labels, self.weights, self.sigma)
-        parts["in --ignore"] = [name for name in self.ignore if name not in aside]
+        parts["in --ignore"] = [name for name in self.ignore if name not in self._aside]
         seen: dict[str, str] = {}
         for part, names in parts.items():
             for name in names:
@@ -53,17 +76,12 @@ class Roles:
                 raise DataError(f'no column is named "{name}"; repeat --target for each column')
         table.pick(list(seen))
 
-    def _targets(self, table: Table, taken: list[str]) -> list[Column]:
-        names = list(self.targets)
+    def _targets(self, table: Table) -> list[Column]:
+        names = list(self.targets) or self.default_targets(table)
         if not names:
-            names = [name for name in table.targets if name not in taken]
-            names = names or [name for name in table.names if name not in taken][-1:]
-            if not names:
-                raise DataError("no column is left to be the target")
-            if set(names) & set(self.features or ()):
-                raise DataError(
-                    f'the last column, "{names[-1]}", is in --features; choose a --target'
-                )
+            raise DataError("no column is left to be the target")
+        if set(names) & set(self.features or ()):
+            raise DataError(f'the last column, "{names[-1]}", is in --features; choose a --target')
         columns = table.pick(names)
         for column in columns:
             if not self.classes and (reason := why_not_numeric(column)):

@@ -36,16 +36,20 @@ def read_training_table(
 ) -> TrainingTable:
     """The complete rows of a table, split into inputs and targets. "-" is standard input.
 
-    `features` may be a function that chooses among the columns' names. With `classes`, the target
-    holds labels of any kind. `remade` are inputs of an earlier fit: those that were encoded, such
-    as "colour=red", are made again as columns.
+    `features` may be a function that chooses among the columns' names, which end with the
+    target's. With `classes`, the target holds labels of any kind. `remade` are inputs of an earlier
+    fit: those that were encoded, such as "colour=red", are made again as columns.
     """
     named = [target] if isinstance(target, str) else target or ()
     with _opened(source, decimal) as (table, numbers):
         table = with_encoded(table, numbers, remade)
-        features = features(table.names) if callable(features) else features
-        roles = Roles(named, features, ignore, encode, labels, weights, sigma, classes)
+        roles = Roles(named, None, ignore, encode, labels, weights, sigma, classes)
+        if callable(features):
+            last = named or roles.default_targets(table)
+            features = features(sorted(table.names, key=last.__contains__))
+        roles = replace(roles, features=features)
         chosen, targets, left_out = roles.choose(table)
+        table = replace(table, notes=(*table.notes, *roles.notes(table, targets[0])))
         made = {c.name: encoded(c, numbers, dates) for c in chosen if c.name in encode}
         inputs = [each for column in chosen for each in made.get(column.name, [column])]
         # This also refuses a made name that the table has already.
