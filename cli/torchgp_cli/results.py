@@ -31,7 +31,7 @@ _SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2")
 
 def print_front(model: Model, *, errors: bool = False, whole: bool = False) -> None:
     screen, result = console(), model.result
-    screen.print(shown := summary_table(result, screen, whole=whole))
+    screen.print(shown := summary_table(result, screen, whole=whole, targets=model.outputs))
     if not whole and shown.row_count < summary_table(result, screen, whole=True).row_count:
         screen.print(f"`show --all` lists all {len(result.front)} sizes.", style="dim")
     screen.print()
@@ -94,6 +94,7 @@ def noise_summary(model: Model) -> dict[str, Any]:
 
 def _summary(member: Member) -> dict[str, Any]:
     scores = {name: score for name in _SCORES if (score := getattr(member, name)) is not None}
+    scores |= {"r2_by_target": member.r2_by_target} if member.r2_by_target else {}
     return {"formula": str(member.expression), "size": member.size} | scores
 
 
@@ -109,6 +110,9 @@ def _print_pick(model: Model, screen: Console, errors: bool) -> None:
         screen.print(printable(line), style=PICKED, soft_wrap=True)
     notes = [f"with {_signature(op)} = {op.body}" for op in formula.operators if op.body]
     notes += [_meaning(model)] if model.classes else []
+    name = "weighted " * best.weighted + "R2"
+    by_target = zip(model.outputs, best.r2_by_target, strict=False)
+    notes += [f"{name} of {target}: {r2:z.6g}" for target, r2 in by_target]
     notes += noise_lines(model.result, model.outputs)
     if best.reduced_chi2 is not None:
         notes.append(f"Reduced chi-squared: {best.reduced_chi2:.4g}")

@@ -40,7 +40,7 @@ class Dashboard:
             lines = [*head, *self._panels(room, options), *foot]
         else:
             room = min(height - len(head), 3)
-            lines = [*head, *front_lines(self.snapshot.front, options, room), *foot]
+            lines = [*head, *front_lines(self.snapshot, options, room), *foot]
         for line in lines[:height]:
             yield from Segment.adjust_line_length(line, width, pad=False)
             yield Segment.line()
@@ -92,7 +92,7 @@ class Dashboard:
             height = min(max(spare // len(rows), CHART_HEIGHTS[0]), CHART_HEIGHTS[-1])
             lines += _side_by_side(row, min(height, max(width // across // 3, 8)), options)
         inner = options.update_width(width - FRAME_WIDTH)
-        members = front_lines(snapshot.front, inner, room - len(lines) - FRAME_HEIGHT)
+        members = front_lines(snapshot, inner, room - len(lines) - FRAME_HEIGHT)
         title = "Front" + " (on a sample)" * snapshot.sampled
         title += f" for {printable(snapshot.target, options.encoding)}" * bool(snapshot.target)
         return lines + _framed(title, members, width, len(members) + FRAME_HEIGHT, options)

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from torchgp.display.snapshot import Row
+from torchgp.display.text import distinct, r2_text
 from torchgp.export.plain import printable
 from torchgp.language.front import Member, Result
 
@@ -16,6 +17,7 @@ NARROW = 60  # columns; below this, the lesser scores give their room to the for
 PICKED = "bold green"
 #: A smaller formula is notable if each node that it adds lowers the loss by this factor.
 NODE_WORTH, MOST_NOTABLE = 1.05, 5
+MOST_TARGETS = 3  # that each have a column for their R²
 EXACTLY = 1e9  # times the pick's loss, at which the pick is exact and a ratio says nothing
 
 
@@ -26,7 +28,9 @@ def front_table(
     return _table([Row.of(member, member is pick) for member in front], {}, screen, wrap)
 
 
-def summary_table(result: Result, screen: Console, *, whole: bool = False) -> Table:
+def summary_table(
+    result: Result, screen: Console, *, whole: bool = False, targets: Sequence[str] = ()
+) -> Table:
     """The pick, its ties, the guesses, and the notable smaller formulas or the `whole` front."""
     best, ties = result.best, {each.expression for each in result.ties}
     shown = {m.expression: m for m in (*(result.front if whole else notable(result)), *result.ties)}
@@ -37,7 +41,8 @@ def summary_table(result: Result, screen: Console, *, whole: bool = False) -> Ta
     columns = {"vs pick": worse} if any(worse) and screen.width >= NARROW else {}
     if result.ties or result.guesses:
         columns[""] = [note for _, note in notes]
-    return _table([Row.of(member, member is best) for member, _ in notes], columns, screen, True)
+    rows = [Row.of(member, member is best) for member, _ in notes]
+    return _table(rows, columns, screen, True, targets)
 
 
 def notable(result: Result) -> list[Member]:
@@ -70,12 +75,18 @@ def _compared(loss: float, picked: float) -> str:
     )
 
 
-def _table(rows: Sequence[Row], more: dict[str, list[str]], screen: Console, wrap: bool) -> Table:
+def _table(
+    rows: Sequence[Row],
+    more: dict[str, list[str]],
+    screen: Console,
+    wrap: bool,
+    targets: Sequence[str] = (),
+) -> Table:
     wide, options = screen.width >= NARROW, screen.options
-    columns = score_columns(rows, options) | more
+    columns = score_columns(rows, options, targets) | more
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, wide))
     for heading in columns:
-        table.add_column(heading, justify="right", no_wrap=True, overflow="crop")
+        table.add_column(Text(heading), justify="right", no_wrap=True, overflow="crop")
     table.add_column("formula", overflow="fold" if wrap or options.ascii_only else "ellipsis")
     for row, *cells in zip(rows, *columns.values(), strict=True):
         formula = Text(printable(row.formula, screen.encoding), no_wrap=not wrap)
@@ -83,7 +94,9 @@ def _table(rows: Sequence[Row], more: dict[str, list[str]], screen: Console, wra
     return table
 
 
-def score_columns(rows: Sequence[Row], options: ConsoleOptions) -> dict[str, list[str]]:
+def score_columns(
+    rows: Sequence[Row], options: ConsoleOptions, targets: Sequence[str] = ()
+) -> dict[str, list[str]]:
     """By heading, the cells of each column before the formula's."""
     wide, squared = options.max_width >= NARROW, "2" if options.ascii_only else "²"
     columns = {"size": [f"{'* ' * row.picked}{row.size}" for row in rows]}
@@ -96,8 +109,24 @@ def score_columns(rows: Sequence[Row], options: ConsoleOptions) -> dict[str, lis
     add("held-out", [row.validation_loss for row in rows], f".{3 + wide}g")
     add("accuracy" if wide else "acc.", [row.accuracy for row in rows], ".1%")
     if wide and "accuracy" not in columns:
-        columns[f"R{squared}"] = [f"{r.r2:z.5f}" if r.r2 > -10 else f"{r.r2:.2g}" for r in rows]
+        names = [printable(name, options.encoding) for name in targets]
+        names = distinct(names, 10, "..." if options.ascii_only else "…")
+        for place, row in enumerate(rows):
+            for heading, r2 in r2_by_heading(row, names).items():
+                heading = heading.replace("²", squared)
+                columns.setdefault(heading, [""] * len(rows))[place] = r2_text(r2)
     if wide:
         heading = "chi2/dof" if options.ascii_only else "χ²/dof"
         add(heading, [row.reduced_chi2 for row in rows], ".4g")
     return columns
+
+
+def r2_by_heading(row: Row, targets: Sequence[str]) -> dict[str, float]:
+    """A formula's R² for each of a few targets, under headings that say which R² it is."""
+    name, each = "weighted " * row.weighted + "R²", row.r2_by_target
+    if len(each) > MOST_TARGETS:
+        return {f"least {name}": min(each)}
+    if not each:  # a team from an earlier release has only the mean
+        return {"mean " * (len(targets) > 1) + name: row.r2}
+    names = targets if len(targets) == len(each) else range(1, len(each) + 1)
+    return {f"{name} {target}": r2 for target, r2 in zip(names, each, strict=True)}

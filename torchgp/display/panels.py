@@ -10,9 +10,9 @@ from rich.segment import Segment
 from rich.style import Style
 
 from torchgp.display.front import PICKED, score_columns
-from torchgp.display.plots import FAINT, Axis, Line, Point, Series, plot
+from torchgp.display.plots import FAINT, Axis, Line, Point, Series, plot, spans_decades
 from torchgp.display.snapshot import Row, Snapshot
-from torchgp.display.text import clock
+from torchgp.display.text import clock, distinct
 from torchgp.export.plain import printable
 
 CURVE, POINTS, PICK = Style(color="cyan"), Style(color="magenta"), Style.parse(PICKED)
@@ -53,13 +53,13 @@ def _trade_off(snapshot: Snapshot, dots: bool) -> Chart:
 
 
 def _fit(snapshot: Snapshot, dots: bool) -> Chart:
-    axis = Axis.around([actual for actual, _ in snapshot.fit])
+    actual = [value for value, _ in snapshot.fit]
+    axis = Axis.around(actual, log=spans_decades(actual))
     ideal = Series([(axis.low, axis.low), (axis.high, axis.high)], FAINT, ".", joined=True)
     series = [ideal, Series(snapshot.fit, POINTS, "o")]
-    return Chart(
-        "Predicted vs actual",
-        lambda width, height: plot(series, axis, axis, width, height, dots),
-    )
+    scale = " (log)" if axis.log else " (scaled)" * (len(snapshot.outputs) > 1)
+    title = f"{'Fit' if scale else 'Predicted'} vs actual{scale}"
+    return Chart(title, lambda width, height: plot(series, axis, axis, width, height, dots))
 
 
 def _recall(snapshot: Snapshot, options: ConsoleOptions) -> Chart:
@@ -68,7 +68,8 @@ def _recall(snapshot: Snapshot, options: ConsoleOptions) -> Chart:
         if len(classes) > height:
             classes = sorted(classes, key=lambda each: each[1])[:height]
         names = [printable(name, options.encoding) for name, _ in classes]
-        margin = min(max(map(cell_len, names)), width // 3)
+        names = distinct(names, max(width // 3, 8), "..." if options.ascii_only else "…")
+        margin = min(max(map(cell_len, names)), width - 8)
         return [
             [
                 Segment(fitted(name, margin, options) + " "),
@@ -87,10 +88,11 @@ def _steps(points: list[Point]) -> list[Point]:
     return [*points[:1], *corners]
 
 
-def front_lines(front: list[Row], options: ConsoleOptions, height: int) -> list[Line]:
+def front_lines(snapshot: Snapshot, options: ConsoleOptions, height: int) -> list[Line]:
     """A heading and as many members as fit, always with the pick."""
-    rows = _thinned(front, max(height - 1, 1))
-    columns = [[heading, *cells] for heading, cells in score_columns(rows, options).items()]
+    rows = _thinned(snapshot.front, max(height - 1, 1))
+    scores = score_columns(rows, options, snapshot.outputs)
+    columns = [[heading, *cells] for heading, cells in scores.items()]
     gap, widths = " " * (1 + (options.max_width >= 60)), [max(map(len, c)) for c in columns]
     formulas = ["formula", *(printable(row.formula[:1000], options.encoding) for row in rows)]
     styles = [FAINT, *(PICK if row.picked else None for row in rows)]

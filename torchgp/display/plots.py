@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
 from rich.segment import Segment
 from rich.style import Style
 
@@ -18,6 +20,16 @@ FAINT = Style(dim=True)
 _BRAILLE = 0x2800
 _DOTS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))  # by column, then from the bottom
 _HUGE = 1e300  # differences of smaller values are finite
+
+
+def spans_decades(values: ArrayLike, noise: ArrayLike = 0.0) -> bool:
+    """Whether a linear axis would crowd a third of the values into its first twentieth.
+
+    Those within `noise` of zero do not count, since a log axis would only magnify their errors.
+    """
+    sizes = np.abs(values)
+    crowded = (sizes > 3 * np.asarray(noise)) & (sizes < sizes.max(initial=0) / 20)
+    return bool(3 * crowded.sum() >= sizes.size > 0)
 
 
 class Series(NamedTuple):

@@ -23,6 +23,8 @@ class Row(_Plain):
     validation_loss: float | None = None
     accuracy: float | None = None
     reduced_chi2: float | None = None
+    r2_by_target: tuple[float, ...] = ()
+    weighted: bool = False
     picked: bool = False
 
     @classmethod
@@ -35,6 +37,8 @@ class Row(_Plain):
             validation_loss=member.validation_loss,
             accuracy=member.accuracy,
             reduced_chi2=member.reduced_chi2,
+            r2_by_target=member.r2_by_target,
+            weighted=member.weighted or member.reduced_chi2 is not None,
             picked=picked,
         )
 
@@ -43,6 +47,7 @@ class Snapshot(_Plain):
     """Plots are pairs of lists: the values along, and the values up."""
 
     target: str
+    outputs: tuple[str, ...] = ()
     device: str | None = None  # None where the readings from `rate` on were not recorded
     generation: int
     evaluations: int

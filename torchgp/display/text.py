@@ -1,4 +1,8 @@
-"""Times and numbers as short text for a terminal."""
+"""Times, numbers and names as short text."""
+
+import math
+from collections.abc import Sequence
+from os.path import commonprefix
 
 
 def clock(seconds: float) -> str:
@@ -22,3 +26,30 @@ def short_number(value: float, digits: int = 3) -> str:
 
 def memory(count: int) -> str:
     return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:.1f} GB"
+
+
+def r2_text(r2: float) -> str:
+    """Five decimals, or as many as show two digits of what is left to 1."""
+    if not r2 > -10:
+        return f"{r2:.3g}"
+    return f"{r2:z.{min(max(5, 1 - math.floor(math.log10(max(1 - r2, 0) or 1))), 10)}f}"
+
+
+def shortened(text: str, length: int, dots: str = "…") -> str:
+    """`text`, cut at its end to `length` characters."""
+    return text if len(text) <= length else text[: length - len(dots)] + dots
+
+
+def distinct(names: Sequence[str], length: int, dots: str = "…") -> list[str]:
+    """`names`, cut to about `length` characters, but never so that two become one."""
+    long = [name for name in names if len(name) > length]
+    head, shared = length // 3, len(commonprefix(long))  # noqa: RUF071 (they are no paths)
+    rest = max(length - head - len(dots), len(dots) + 1)
+    for cut in (
+        lambda name: name[: length // 2] + dots + name[len(dots) - (length + 1) // 2 :],
+        lambda name: name[:head] + dots + shortened(name[max(shared - 2, head) :], rest, dots),
+    ):
+        short = [cut(name) if len(name) > length else name for name in names]
+        if len(set(short)) == len(set(names)):
+            return short
+    return distinct(names, length * 3 // 2 + 1, dots)

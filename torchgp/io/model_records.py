@@ -57,6 +57,8 @@ class _StoredMember(_Record):
     groups: _ByName[_Row[float]] | None = None
     uncertainty: _StoredUncertainty | None = None
     least_digits: int = Field(1, ge=1, le=17)
+    r2_by_target: _Row[float] = ()
+    weighted: bool = False
 
 
 class _StoredNoise(_Record):
@@ -108,7 +110,10 @@ class StoredModel(_Record):
         return next((f"{most:,} {what}" for what, (n, most) in counts.items() if n > most), None)
 
 
-_SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups", "least_digits")
+_SCORES = (
+    *("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups", "least_digits"),
+    *("r2_by_target", "weighted"),
+)
 _LISTS = ("front", "ties", "guesses")
 _SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason", "polished", "outliers")
 _TABLE = ("target", "settings", "variables", "task", "group")

@@ -35,6 +35,8 @@ class Member:
     uncertainty: Uncertainty | None = field(default=None, repr=False)
     #: Rounding the constants to fewer significant digits spoils the fit.
     least_digits: int = field(default=1, repr=False)
+    r2_by_target: tuple[float, ...] = field(default=(), repr=False)  # of a team; `r2` is the mean
+    weighted: bool = field(default=False, repr=False)  # whether R² counts rows by given weights
 
     @property
     def size(self) -> int:

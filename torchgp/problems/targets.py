@@ -191,9 +191,13 @@ class TargetScorer(RowScorer):
         """R², averaged over the targets. It leaves out the rows that are set aside."""
         if data.loss is SQUARED and not self.is_weighted:
             return share_saved(loss, self.baseline)
+        return self._r2_by_target(programs, data).mean(1)
+
+    def _r2_by_target(self, programs: Population, data: Data) -> Tensor:
+        """(programs, targets)."""
         kept, variances = self._without_gross_errors(data)
         errors = self.squared_errors(programs, data, kept.weights)
-        return torch.stack(list(map(share_saved, errors, variances))).mean(0)
+        return torch.stack(list(map(share_saved, errors, variances)), 1)
 
     def _without_gross_errors(self, data: Data) -> tuple[Data, list[float]]:
         """`data` with no weight on them, and the variance of each target."""
@@ -212,6 +216,11 @@ class TargetScorer(RowScorer):
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         members = super().members(programs, loss, data)
+        if self.table.weights is not None:
+            members = [replace(member, weighted=True) for member in members]
+        if len(self.columns) > 1:
+            pairs = zip(members, self._r2_by_target(programs, data).tolist(), strict=True)
+            members = [replace(member, r2_by_target=tuple(r2)) for member, r2 in pairs]
         if self.variances is None or data is not self.table:
             return members
         weights, precision = self.variances

@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 import torch
 
+from torchgp.display.plots import spans_decades
 from torchgp.display.snapshot import DIGITS, Row
 from torchgp.evolution.search import Search
 from torchgp.evolution.state import State
@@ -50,12 +51,14 @@ def sample(problem: TableProblem) -> Sample:
     rows = some_rows(problem, SAMPLE_ROWS)
     X, y = (each.double().numpy(force=True) for each in (rows.X, rows.targets))
     weights = None if rows.weights is None else rows.weights.double().numpy(force=True)
+    labels = None
     if rows.groups:
-        places = rows.y[:, -1].long().numpy(force=True)
-        return Sample(X, y, weights, np.array(rows.groups)[places])
-    if isinstance(problem, Classification):
-        return Sample(X, y, weights, np.array(list(map(str, problem.classes)))[y.astype(int)])
-    return Sample(X, y, weights)
+        labels = np.array(rows.groups)[rows.y[:, -1].long().numpy(force=True)]
+    elif isinstance(problem, Classification):
+        labels = np.array(list(map(str, problem.classes)))[y.astype(int)]
+    precision = getattr(rows, "precision", None)
+    sigma = None if precision is None else (precision * weights) ** -0.5
+    return Sample(X, y, weights, labels, sigma, rows.numbers, np.array(len(problem)))
 
 
 def trends(history: Sequence[Entry]) -> dict[str, Any]:
@@ -88,11 +91,14 @@ def fit(rows: TableProblem, member: Member) -> dict[str, Any]:
         return {"recall": [(str(rows.classes[p]), right[actual == p].mean()) for p in places]}
     actual = actual.reshape(len(rows), -1).T
     pairs = np.stack([actual, predicted], 2)  # (targets, rows, 2)
-    if len(pairs) > 1:
-        centre, spread = actual.mean(1)[:, None, None], actual.std(1)[:, None, None]
-        with np.errstate(all="ignore"):
-            pairs = ((pairs - centre) / spread)[:, :: len(pairs)]
-    return {"fit": pairs.reshape(-1, 2).tolist()}
+    if len(pairs) == 1:
+        return {"fit": pairs[0].tolist()}
+    with np.errstate(all="ignore"):
+        for own in pairs:
+            if (own[:, 0] > 0).all() and spans_decades(own[:, 0]):
+                own[:] = np.log(own.clip(min=own[:, 0].min() / 10))
+            own[:] = (own - own[:, 0].mean()) / own[:, 0].std()
+    return {"fit": pairs[:, :: len(pairs)].reshape(-1, 2).tolist()}
 
 
 class Monitor:
@@ -117,6 +123,7 @@ class Monitor:
         partly = len(state.samples.reference.data) < len(search.problem)
         return {
             "front": [Row.of(m, m is front[pick], self.shown[m.expression]) for m in front],
+            "outputs": search.problem.outputs,
             "best_loss": min(member.loss for member in front),
             "sampled": partly and not (result and result.polished),
             "stop_reason": result and result.stop_reason,

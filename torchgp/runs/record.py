@@ -65,6 +65,9 @@ class Sample:
     y: NDArray[np.float64]  # (rows,) or (rows, targets); a class is its place among the classes
     weights: NDArray[np.float64] | None = None  # (rows,)
     labels: NDArray[np.str_] | None = None  # (rows,): each row's group, or its class
+    sigma: NDArray[np.float64] | None = None  # (rows,): the standard error of each row's target
+    numbers: NDArray[np.int64] | None = None  # (rows,): their places in the table, from 0
+    total: NDArray[np.int64] | None = None  # (): how many training rows there were
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +104,6 @@ def _sample(path: Path) -> Sample | None:
         if not path.exists():
             return None
         arrays = read_arrays(path)
-        if arrays["X"].ndim != 2 or len(set(map(len, arrays.values()))) > 1:
+        if arrays["X"].ndim != 2 or len({len(each) for each in arrays.values() if each.ndim}) > 1:
             raise ValueError(path)
         return Sample(**arrays)
