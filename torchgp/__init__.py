@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from torchgp.display import noise_lines as noise_lines
     from torchgp.display import summary_table as summary_table
     from torchgp.display import watching as watching
+    from torchgp.display.screen import Screen as Screen
     from torchgp.engine.population import Population as Population
     from torchgp.errors import DataError as DataError
     from torchgp.errors import DeviceError as DeviceError
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "display": "front_table noise_lines summary_table watching",
+    "display.screen": "Screen",
     "engine.population": "Population",
     "errors": "DataError DeviceError FormulaError ModelFileError RankLostError "
     "RunError SettingsError TorchGPError unknown",

@@ -3,7 +3,8 @@
 import io
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, NoReturn, TextIO
 
 import typer
 
@@ -46,9 +47,34 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):  # a column's name need not fit the locale
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="torchgp")
+        try:
+            app(arguments, prog_name="torchgp")
+        finally:
+            _flush(sys.stdout)
+    except BrokenPipeError:  # the reader has had enough
+        sys.exit(1)
     except torchgp.TorchGPError as error:
-        from torchgp_cli.terminal import complain
+        _fail(str(error), 1 if isinstance(error, torchgp.RankLostError) else 2)
+    except OSError as error:
+        place = error.filename or "cannot write the output"
+        _fail(f"{place}: {error.strerror}" if error.strerror else str(error), 2)
+    finally:
+        with suppress(OSError):
+            _flush(sys.stderr)
 
-        complain("error", str(error))
-        sys.exit(1 if isinstance(error, torchgp.RankLostError) else 2)
+
+def _flush(stream: TextIO | None) -> None:
+    """A stream that fails is closed, or else Python would report it once more as it exits."""
+    if stream is not None:
+        try:
+            stream.flush()
+        except OSError:
+            stream.close()
+            raise
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from torchgp_cli.terminal import complain
+
+    complain("error", message)
+    sys.exit(status)

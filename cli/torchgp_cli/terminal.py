@@ -1,17 +1,18 @@
 """Consoles and tables in which a user's text stays text."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from rich import box
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from torchgp import printable
+from torchgp import Screen, printable
 
 
 def console(*, stderr: bool = False, quiet: bool = False) -> Console:
-    return Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
+    return Screen(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
 
 
 def table(
@@ -33,4 +34,5 @@ def table(
 def complain(kind: str, message: str) -> None:
     """Prints an error, a warning or a note on one line."""
     label = Text(f"{kind}: ", "bold red" if kind == "error" else "bold yellow")
-    console(stderr=True).print(Text.assemble(label, printable(message)), soft_wrap=True)
+    with suppress(OSError):  # there is nowhere else to say it
+        console(stderr=True).print(Text.assemble(label, printable(message)), soft_wrap=True)

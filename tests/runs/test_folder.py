@@ -1,5 +1,7 @@
+import errno
 import json
 import math
+import os
 import threading
 import time
 import tomllib
@@ -156,3 +158,37 @@ def test_an_error_saves_the_best_so_far_and_a_checkpoint(tmp_path):
         folder.execute(small_run(), {}, lambda progress: 1 / (progress.generation - 2))
     assert load(tmp_path).stop_reason_ == "error"
     assert load(tmp_path).generations_ == RunFolder.read_checkpoint(tmp_path).generation == 2
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_still_has_one_writer(tmp_path, monkeypatch, number):
+    def refuse(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    monkeypatch.setattr(lock, "BEAT_SECONDS", 0.01)
+    heartbeat = tmp_path / lock.HEARTBEAT
+    with RunFolder.create(tmp_path) as folder:
+        folder.execute(small_run(generations=1), {})
+        os.utime(heartbeat, (0, 0))
+        wait_for(lambda: lock.has_writer(tmp_path))
+        with pytest.raises(RunError, match="another process is writing"):
+            RunFolder.reopen(tmp_path)
+    assert not lock.has_writer(tmp_path)
+    heartbeat.touch()  # as a killed writer leaves it
+    os.utime(heartbeat, (0, 0))
+    with RunFolder.reopen(tmp_path):
+        assert lock.has_writer(tmp_path)
+
+
+def test_a_run_that_died_before_its_search_leaves_the_folder_free(tmp_path):
+    with RunFolder.create(tmp_path) as folder:
+        folder.log("first try")
+        with pytest.raises(RunError, match="already holds a run"):
+            RunFolder.create(tmp_path)
+    with pytest.raises(RunError, match="same fit command again"):
+        RunFolder.reopen(tmp_path)
+    with RunFolder.create(tmp_path) as folder:
+        folder.execute(small_run(generations=1), {})
+    with pytest.raises(RunError, match="already holds a run"):
+        RunFolder.create(tmp_path)

@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from torchgp.display.dashboard import Dashboard
+from torchgp.display.screen import Screen
 from torchgp.display.snapshot import Snapshot
 
 REFRESH_SECONDS = 0.25
@@ -46,7 +47,7 @@ class Pace:
 @contextmanager
 def watching(console: Console | None = None) -> Iterator[Callable[[Source], None]]:
     """A callback that shows a run's progress on `console`, or else on stderr or in the notebook."""
-    screen, latest = console or Console(stderr=True), list[Source]()
+    screen, latest = console or Screen(stderr=True), list[Source]()
     hint = "" if screen.is_jupyter else "Ctrl-C stops and keeps the best."
     pace = Pace(REFRESH_SECONDS, DRAWING_SHARE)
     with showing(screen) as show:

@@ -18,6 +18,29 @@ Floats = NDArray[np.float64]
 MAX_CHARACTERS = 200
 #: A power of a power, or of a number, which Pint would compute however long that takes.
 _TOWER = re.compile(r"[\d⁰¹²³⁴⁵⁶⁷⁸⁹.][\s)]*(\*\*|\^)\W*\d+[\s)]*(\*\*|\^)|\d{4}")
+#: Symbols that people use for two things, and what they may mean besides what Pint reads.
+_AMBIGUOUS = {
+    "[kmcµμuM]?Nm": "newton metres, write N*m",
+    "[mµμu]?Pas": "pascal seconds, write Pa*s",
+    "AU": "astronomical units, write astronomical_unit; for arbitrary units, 1",
+    "au|a\\.u\\.": "arbitrary or absorbance units, write 1",
+    "p[Hh]": "acidity, write 1",
+    "[Cc]": "degrees Celsius, write degC",
+    "F": "degrees Fahrenheit, write degF",
+    "[kR]": "a temperature, write K or degR",
+    "pa|PA|mb": "a pressure, write Pa or mbar",
+    "m?D": "darcies, write darcy",
+    "kt": "kilotonnes, write kilotonne",
+    "mil": "a thousandth of an inch, write thou",
+    "cp": "centipoise, write cP",
+    "ppt|pct|cts?|[ERP]U|pu|RH|Re|Ra|Pe|Ma|Fr|Bi|bp|nt|[kM]b": "a count or a ratio, write 1",
+}
+_SYMBOL = re.compile(r"a\.u\.|°?[^\W\d⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+
+
+def spelt_out(text: str) -> str:
+    """A unit as Pint reads it, in full words."""
+    return str(_unit(text))
 
 
 def exponents(units: Mapping[str, str], unitless_constants: bool) -> dict[str, Floats]:
@@ -38,16 +61,37 @@ def _dimensions(name: str, text: str, unitless_constants: bool) -> dict[str, flo
     try:
         if len(text) > MAX_CHARACTERS or _TOWER.search(text):
             raise ValueError("it is too long, or its powers too high")
-        unit = _registry().parse_units("" if text.strip() == "-" else text)
+        unit = _unit(text)
     except Exception as error:  # Pint lets the errors of its tokeniser through
         reason = str(error) or "it cannot be read"
         raise SettingsError(f'units: unknown unit "{text[:60]}" for "{name}": {reason}') from None
+    for symbol in _SYMBOL.findall(text):
+        if other := _other_meaning(symbol):
+            raise SettingsError(f'units: "{symbol}" for "{name}" has two meanings. {other}')
     if unitless_constants and _has_arbitrary_zero(unit):
         raise SettingsError(
             f'units: "{name}" is in {text}, whose zero is arbitrary, so a formula needs a constant '
             "with units; convert the column, or leave unitless_constants off"
         )
     return dict(unit.dimensionality)
+
+
+def _unit(text: str) -> Any:
+    return _registry().parse_units("" if text.strip() == "-" else text)
+
+
+def _other_meaning(symbol: str) -> str | None:
+    """How to write each of a symbol's meanings, if it has two."""
+    for pattern, other in _AMBIGUOUS.items():
+        if re.fullmatch(pattern, symbol):
+            return f"For Pint's, write {_unit(symbol)}; for {other}"
+    if symbol in _registry() and any(power % 1 for power in _unit(symbol).dimensionality.values()):
+        gaussian = _registry().Quantity(1, symbol).to_base_units().units
+        return (
+            f"For the Gaussian {_unit(symbol)}, write {gaussian}; for the SI quantity, write its "
+            "SI unit, such as T for gauss, as only dimensions count"
+        )
+    return None
 
 
 def _has_arbitrary_zero(unit: Any) -> bool:

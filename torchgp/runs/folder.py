@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -17,7 +17,7 @@ from torchgp.io.model_file import FILE_NAME as MODEL
 from torchgp.io.writing import write_then_rename
 from torchgp.runs.autosave import Autosaver
 from torchgp.runs.checkpoint import Checkpoint
-from torchgp.runs.lock import WriterLock
+from torchgp.runs.lock import WriterLock, has_writer
 from torchgp.runs.progress import Callback
 from torchgp.runs.record import Manifest, installed_versions
 from torchgp.runs.signals import stop_on_signal
@@ -58,11 +58,17 @@ class RunFolder:
             path = _new_folder(name) if path is None else Path(path)
             cls.check_free(path)
             path.mkdir(parents=True, exist_ok=True)
-            try:  # of two runs that reach one folder at once, only one creates this file
-                (path / SETTINGS).touch(exist_ok=False)
-            except FileExistsError:
-                raise _taken(path) from None
-        return cls(path)
+            with ExitStack() as claimed:
+                folder = claimed.enter_context(cls(path))
+                if _is_unstarted(path):
+                    for file in FILES:
+                        (path / file).unlink(missing_ok=True)
+                try:  # of two runs that reach one folder at once, only one creates this file
+                    (path / SETTINGS).touch(exist_ok=False)
+                except FileExistsError:
+                    raise _taken(path) from None
+                claimed.pop_all()
+        return folder
 
     @classmethod
     def reopen(cls, path: str | os.PathLike[str]) -> Self:
@@ -75,10 +81,10 @@ class RunFolder:
         """The state from which the run can resume."""
         Manifest.read(folder := Path(path))
         if not (folder / CHECKPOINT).exists():
-            raise RunError(
-                f"{folder} has no checkpoint to resume from; "
-                f"start its search again with: torchgp fit --config {folder / SETTINGS}"
-            )
+            again = f"start its search again with: torchgp fit --config {folder / SETTINGS}"
+            if _is_unstarted(folder):
+                again = "it ended before its search began, so give the same fit command again"
+            raise RunError(f"{folder} has no checkpoint to resume from; {again}")
         return Checkpoint.load(folder / CHECKPOINT)
 
     @staticmethod
@@ -87,7 +93,8 @@ class RunFolder:
         with writing(path):
             if path.exists() and not path.is_dir():
                 raise RunError(f"{path} is a file; a run needs a folder")
-            if any((path / name).exists() for name in FILES):
+            used = any((path / name).exists() for name in FILES)
+            if used and (not _is_unstarted(path) or has_writer(path)):
                 raise _taken(path)
 
     def __enter__(self) -> Self:
@@ -154,6 +161,13 @@ class RunFolder:
                 write_then_rename(self.path / SETTINGS, note + tomli_w.dumps(config))
             snapshot = run.snapshot(run.search.state, model.result)
             write_then_rename(self.path / STATUS, snapshot.model_dump_json())
+
+
+def _is_unstarted(path: Path) -> bool:
+    """Whether a run claimed the folder, and has saved nothing that could be lost."""
+    settings = path / SETTINGS
+    claimed = (path / MANIFEST).exists() or (settings.is_file() and not settings.stat().st_size)
+    return claimed and not any((path / name).exists() for name in (CHECKPOINT, MODEL))
 
 
 def _new_folder(name: str) -> Path:

@@ -117,6 +117,10 @@ class Job:
         )
         for line in table.describe():
             say(line)
+        if units := self.settings.units:
+            from torchgp.language.units import spelt_out
+
+            say("Units: " + ", ".join(f"{name} in {spelt_out(units[name])}" for name in units))
         return table
 
     def _problem(self, table: "TrainingTable") -> "TableProblem":
