@@ -6,6 +6,7 @@ refuses to mix them with the host's. It counts the launches, and the times that 
 
 from collections import Counter
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
 
@@ -14,9 +15,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from torchgp.engine import devices
-from torchgp.engine.data import HOST, Block
+from torchgp.engine.data import HOST
 from torchgp.engine.gpu.backend import TritonBackend
+from torchgp.engine.grouped import GroupedData
 from torchgp.engine.linking import Linked
+from torchgp.evolution.guided.pursuit import pursue
+from torchgp.fitting.grouped import GroupObjective
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, RowObjective
 
@@ -156,11 +160,22 @@ class Answered(Interpreted):
             result.held.copy_(self._host.run(_on_host(programs), columns.held.contiguous()))
         return result
 
+    def group_values(self, programs, block):
+        result = super().group_values(programs, block)
+        with torch._C.DisableTorchFunction():
+            result.held.copy_(self._host.group_values(_on_host(programs), _block_on_host(block)))
+        return result
+
+    def pursue(self, sites, columns, handicap, starts, steps):
+        super().pursue(sites, columns, handicap, starts, steps)
+        regressions = sites.residual, sites.lever, sites.basis
+        return pursue(*regressions, columns, handicap, starts, steps, self._host)
+
     def add_gram(self, programs, block, ceiling, gram):
         sums = gram.held.clone()
         super().add_gram(programs, block, ceiling, gram)
         with torch._C.DisableTorchFunction():
-            block = Block(block.columns.held, block.rows, block.loss)
+            block = _block_on_host(block)
             self._host.add_gram(_on_host(programs), block, _held(ceiling), sums)
             gram.held.copy_(sums)
 
@@ -170,7 +185,11 @@ class Answered(Interpreted):
         with torch._C.DisableTorchFunction():
             views = [(_on_host(programs), _rows_on_host(data)) for programs, data in views]
             effort = Effort(descent.iterations, descent.damping, descent.tolerance)
-            found = levenberg_marquardt(RowObjective(views, self._host, 1), effort)
+            start, objective = views[0][0].parameters, RowObjective(views, self._host, 1)
+            if isinstance(views[0][1], GroupedData):
+                objective = GroupObjective([(p.at(start[:0]), d) for p, d in views], self._host)
+            objective.start = start
+            found = levenberg_marquardt(objective, effort)
         return tuple(OnCard(each) if unanswered[0].is_cuda else each for each in found)
 
 
@@ -180,7 +199,13 @@ def _on_host(programs):
     return Linked(trees, _held(programs.slots), _held(programs.parameters))
 
 
+def _block_on_host(block):
+    return replace(block, columns=block.columns.held, edges=_held(block.edges))
+
+
 def _rows_on_host(data):
+    if isinstance(data, GroupedData):  # only a search has groups, and its table is the host's
+        return data
     return data.changed(X=_held(data.X), y=_held(data.y), weights=_held(data.weights), device=HOST)
 
 

@@ -17,10 +17,12 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import get_ptxas
 
 from torchgp import Population
-from torchgp.engine.backend import Descent
+from torchgp.engine.backend import Descent, Pursuit
 from torchgp.engine.codes import CONSTANT
 from torchgp.engine.data import HOST, Data
 from torchgp.engine.gpu.backend import _OPTIONS, TritonBackend
+from torchgp.engine.grouped import GroupedData, values_by_group
+from torchgp.engine.kernels import kernel
 from torchgp.engine.linking import link
 from torchgp.language.losses import LOSSES
 
@@ -60,8 +62,17 @@ def compiled(dtype, capability):
         tuned = link(programs, programs.codes == CONSTANT)
         for call in (backend.loss, backend.values, backend.jacobian, backend.gram):
             call(tuned, data)
-        for views in ([(tuned, data)], [(tuned, data)] * 2):
+        grouped = GroupedData(data, torch.arange(rows) % 3, 3)
+        each = tuned.at(tuned.parameters.repeat(3, 1))
+        values_by_group(backend, each, grouped)
+        for views in ([(tuned, data)], [(tuned, data)] * 2, [(each, grouped)]):
             backend.levenberg_marquardt(views, Descent(1, 1e-3, 1e-6, 1e-6), lambda: None)
+        X = data.X.T.contiguous()
+        sites = Pursuit(
+            *kernel("pursuit", "orthonormalise")(X[:, None].double(), *[X.double()] * 2)
+        )
+        handicap, starts = torch.ones(columns, columns), torch.zeros(columns, columns).long()
+        backend.pursue(sites, X.float(), handicap, starts, columns)
     return backend.found
 
 

@@ -1,4 +1,4 @@
-"""The fused Levenberg-Marquardt, against the plain method on the CPU's kernels."""
+"""The fused Levenberg-Marquardt and pursuit, against the plain methods on the CPU's kernels."""
 
 from dataclasses import replace
 
@@ -10,8 +10,11 @@ from torchgp import Population
 from torchgp.engine.codes import CONSTANT
 from torchgp.engine.data import HOST, Data
 from torchgp.engine.devices import resolve_backend, resolve_device
+from torchgp.engine.grouped import GroupedData, values_by_group
 from torchgp.engine.linking import link
+from torchgp.evolution.guided.pursuit import pursue
 from torchgp.fitting.constrained import Bounded
+from torchgp.fitting.grouped import GroupObjective
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.losses import resolve_loss
 from torchgp.fitting.objective import Effort, RowObjective
@@ -34,8 +37,9 @@ def linked(*formulas):
 
 
 def assert_agreement(views, backend, effort, tolerance=1e-7):
-    found = RowObjective(views, backend).fused_levenberg_marquardt(effort)
-    expected = levenberg_marquardt(RowObjective(views, resolve_backend("numba", HOST)), effort)
+    kind = GroupObjective if isinstance(views[0][1], GroupedData) else RowObjective
+    found = kind(views, backend).fused_levenberg_marquardt(effort)
+    expected = levenberg_marquardt(kind(views, resolve_backend("numba", HOST)), effort)
     torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance / 100)
     assert (found.loss < found.first_loss).any()
 
@@ -89,3 +93,31 @@ def test_bounds_and_a_users_loss_take_the_plain_method(fused):
     data = data.changed(loss=resolve_loss(lambda p, y: (p - y) ** 2, Y))
     found = levenberg_marquardt(RowObjective([(programs, data)], fused), Effort(3))
     assert found.parameters.item() == pytest.approx(X[:20, 0] @ Y[:20] / X[:20, 0].square().sum())
+
+
+@pytest.mark.parametrize("block_rows", [1000, 144], ids=["in one launch", "by blocks"])
+def test_each_group_is_fitted_by_itself(block_rows, fused, monkeypatch):
+    monkeypatch.setattr(Data, "block_rows", lambda self, device: block_rows)
+    group = 2 * (torch.arange(len(X)) % 12 == 0)  # of 137 rows, none and 13
+    grouped = GroupedData(Data(X, Y * (1 + group), X[:, 2]), group, 3)
+    views, plain = [(linked("1.5*exp(0.7*x0)", "x1"), grouped)], resolve_backend("numba", HOST)
+    assert_agreement(views, fused, Effort(2))
+    own = GroupObjective(views, plain).start * torch.linspace(1, 2, 6)[:, None]
+
+    def results(backend):
+        objective, programs = GroupObjective(views, backend), views[0][0].at(own)
+        return objective.loss(own), objective.gram(own), values_by_group(backend, programs, grouped)
+
+    torch.testing.assert_close(results(fused), results(plain))
+
+
+@pytest.mark.parametrize(("entries", "rows"), [(300, 270), (2, 5)])
+def test_a_pursuit_takes_the_entries_that_the_hosts_does(entries, rows, fused):
+    rng = torch.Generator().manual_seed(0)
+    target, lever, *given = torch.randn(4, 2, rows, generator=rng, dtype=torch.float64)
+    given[1][0] = 0  # so that the sites' bases differ in size
+    columns, handicap = (1 + torch.rand(s, generator=rng) for s in ((entries, rows), (2, entries)))
+    regressions = target, lever, torch.stack(given, 1), columns - 1.5, 1 + handicap / 100
+    choices = torch.tensor([[0, 3], [0, 1]]), min(entries, 4)
+    expected = pursue(*regressions, *choices, resolve_backend("numba", HOST))
+    assert pursue(*regressions, *choices, fused).tolist() == expected.tolist()

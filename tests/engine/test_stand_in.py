@@ -24,7 +24,11 @@ from torchgp.engine import devices
 from torchgp.engine.backend import Descent
 from torchgp.engine.codes import CONSTANT
 from torchgp.engine.data import Data
+from torchgp.engine.grouped import GroupedData
 from torchgp.engine.linking import link
+from torchgp.fitting.grouped import GroupObjective
+from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.fitting.objective import Effort
 from torchgp.settings.search import DEVICE_DEFAULTS
 
 pytest.importorskip("triton")
@@ -160,6 +164,17 @@ def test_groups_and_classes_take_a_table_that_lies_on_the_card(kind, card):
     assert np.isfinite(searching.best(problem, 1, **TINY).loss)
 
 
+def test_all_groups_are_fitted_in_one_launch(no_job_is_small):
+    programs, group = Population.parse(["1.5*x0"], VARIABLES), torch.arange(len(X)) % 3
+    rows = GroupedData(programs.data(X, X[:, 0] * (2 + group.numpy())), group, 3)
+    with stand_in(Interpreted) as card:
+        views = [(link(programs, programs.codes == CONSTANT), rows)]
+        objective = GroupObjective(views, devices.resolve_backend("auto", CARD))
+        found = levenberg_marquardt(objective, Effort(4))
+    assert (card.launches["normal_equations"], card.waits.total()) == (1, 1)
+    assert found.parameters[:, 0].tolist() == pytest.approx([2, 3, 4])
+
+
 def test_the_manuals_own_fitnesses_run_on_the_card(card, monkeypatch):
     monkeypatch.setattr(devices, "GPU_CELLS", 0)
     page = (Path(__file__).parents[2] / "docs/fitness.md").read_text(encoding="utf-8")
@@ -204,4 +219,4 @@ def test_a_default_generation_makes_few_launches_and_waits():
         card.launches.clear(), card.waits.clear()
         next(search)
     assert 0 < card.launches.total() <= 200, card.launches
-    assert 0 < card.waits.total() <= 45, card.waits
+    assert 0 < card.waits.total() <= 14, card.waits

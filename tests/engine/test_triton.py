@@ -35,9 +35,9 @@ def test_the_kernels_compile_and_the_loop_carries_the_whole_stack(real, capabili
     assert done.returncode == 0, done.stderr
     kernels = json.loads(done.stdout)
     assert kernels["on_stack_sums"]["carried"] == kernels["on_stack"]["carried"] == STACK_DEPTH
-    assert [each["versions"] for each in kernels.values()] == [1] * 5  # whatever the shapes
+    assert [each["versions"] for each in kernels.values()] == [1] * 6  # whatever the shapes
     if real == "float32":
-        assert [each["spills"] for each in kernels.values()] == [0] * 5
+        assert [each["spills"] for each in kernels.values()] == [0] * 6
 
 
 def balanced(levels, first=0):

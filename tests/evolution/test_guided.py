@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from torchgp import Population, Regression, Settings
 from torchgp.engine.kernels import kernel
+from torchgp.engine.torch_backend import TorchBackend
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided import sites
 from torchgp.evolution.guided.library import Library
@@ -39,8 +40,8 @@ def test_each_step_of_the_pursuit_takes_the_entry_that_leaves_least(seed):
     target, lever, fixed, columns = arrays = regressions(seed)
     starts = torch.tensor([[0, 2]] * len(target))
     handicap = torch.ones(len(target), len(columns), dtype=torch.float32)
-    found = pursue(*map(torch.from_numpy, arrays), handicap, starts, 4).view(len(target), 2, 4)
-    for site, searches in enumerate(found.tolist()):
+    found = pursue(*map(torch.from_numpy, arrays), handicap, starts, 4, TorchBackend())
+    for site, searches in enumerate(found.view(len(target), 2, 4).tolist()):
         for rank, entries in zip([0, 2], searches, strict=True):
             taken = list(fixed[site])
             for step, entry in enumerate(entries):
@@ -109,7 +110,7 @@ def test_through_the_right_view_the_missing_factor_is_one_entry(view, y):
     bench = Workbench(y)
     site = bench.site("x0", 0, sites.MULTIPLY, view)
     assert (site.target / site.lever)[0].numpy() == pytest.approx(2 + 3 * B * C)
-    fits = best_fits(site, bench.library(TERMS), None, 1, (1,), bench.env.rng(0), bench.env.device)
+    fits = best_fits(site, bench.library(TERMS), None, 1, (1,), bench.env.rng(0), bench.env.backend)
     assert [TERMS[entry] for entry in fits.entries[0]] == ["x1*x2"]
     assert [fits.offset.item(), fits.coefficients.item()] == pytest.approx([2, 3], rel=1e-5)
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,8 @@ from torchgp.engine.data import HOST, Block, Data, moved
 from torchgp.engine.linking import Linked
 
 EASE, STIFFEN = 0.15, 5.0  # the damping's factors after a step that helped, and one that did not
+#: Float32 cannot tell what is left of a column once less than this share of its square is.
+PURSUIT_RESOLUTION = 2e-6
 
 
 class Descent(NamedTuple):
@@ -22,6 +25,17 @@ class Descent(NamedTuple):
     tolerance: float
     ease: float = EASE
     stiffen: float = STIFFEN
+
+
+class Pursuit(NamedTuple):
+    """Regressions that are to choose from a library, as `kernels/pursuit.py` prepares them."""
+
+    basis: Tensor  # (sites, given, rows): orthonormal, of the columns that are in every fit
+    residual: Tensor  # (sites, rows), of unit length, as is the next
+    lever: Tensor
+    vectors: Tensor  # (vectors, rows) float32: each site's residual and basis, times its lever
+    first: Tensor  # (sites + 1,): where each site's vectors begin
+    squares: Tensor  # (sites, rows) float32: of the levers
 
 
 class Backend(ABC):
@@ -69,7 +83,7 @@ class Backend(ABC):
 
         They are added to `into`, which may have room for their first column only.
         """
-        count, size = len(programs.trees), 1 + programs.parameters.shape[1]
+        count, size = len(programs.parameters), 1 + programs.parameters.shape[1]
         if into is None:
             gram = programs.parameters.new_zeros(count, size, size, device=self.device)
         else:
@@ -92,6 +106,21 @@ class Backend(ABC):
         `check` is called between launches, and may raise.
         """
         return None
+
+    def pursue(
+        self, sites: Pursuit, columns: Tensor, handicap: Tensor, starts: Tensor, steps: int
+    ) -> Tensor | None:
+        """The whole of `guided/pursuit.py`'s method, or None if the back end lacks it."""
+        return None
+
+    def products(self, vectors: Tensor, columns: Tensor) -> Tensor:
+        """(vectors, columns): inner products in true float32, where `columns` lie."""
+        if columns.is_cpu:  # NumPy's BLAS uses the widest instructions on every make of processor
+            with np.errstate(all="ignore"):
+                return torch.from_numpy(vectors.numpy() @ columns.numpy().T)
+        # A user may have let these be TF32, whose rounding hides what is left of a column.
+        exact = torch.float if torch.get_float32_matmul_precision() == "highest" else torch.double
+        return (moved(vectors, columns.device).to(exact) @ columns.to(exact).T).float()
 
     def solve(self, gram: Tensor, damping: Tensor) -> Tensor:
         """The step (programs, parameters) that solves normal equations with a raised diagonal.

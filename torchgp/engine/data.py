@@ -32,9 +32,12 @@ class Block:
     columns: Tensor  # (variables + 2, padded rows): the inputs, the target, the root of the weight
     rows: slice  # of the table
     loss: Loss
+    #: (groups + 1,): where each group's rows begin, and the last one's end, if there are groups.
+    edges: Tensor | None = None
 
     @property
     def count(self) -> int:
+        """The rows before the padding."""
         return self.rows.stop - self.rows.start
 
 
@@ -164,6 +167,12 @@ class Data:
 def moved(tensor: Tensor, device: torch.device) -> Tensor:
     """`tensor` on `device`. The host waits only for a copy that it is to read itself."""
     return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """A contiguous array on the host, which shares memory with `tensor` where it can."""
+    plain = tensor.is_cpu and not tensor.requires_grad
+    return np.ascontiguousarray(tensor.numpy() if plain else tensor.numpy(force=True))
 
 
 def as_floats(values: Any, name: str) -> Tensor:

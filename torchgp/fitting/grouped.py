@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
+from torchgp.engine.data import moved
 from torchgp.engine.grouped import GroupedData, add_grams
 from torchgp.engine.linking import Linked
-from torchgp.fitting.objective import Objective, Optimum
+from torchgp.fitting.objective import Effort, Objective, Optimum, fused
 
 #: Numbers in a batch's normal equations. On a CPU they should stay in the cache.
 _CELLS = {"cpu": 1 << 17, "cuda": 1 << 26}
@@ -25,7 +26,7 @@ class GroupObjective(Objective):
         programs, grouped = views[0]
         self.views, self.backend, self.total_weight = views, backend, 1
         self.start = programs.parameters.repeat(grouped.count, 1)
-        self.precision = torch.finfo(grouped.data.dtype).eps
+        self.precision = torch.finfo(grouped.dtype).eps
 
     def gram(
         self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
@@ -35,6 +36,9 @@ class GroupObjective(Objective):
 
     def loss(self, parameters: Tensor) -> Tensor:
         return self._summed(parameters, None, 1, 1)[:, 0, 0]
+
+    def fused_levenberg_marquardt(self, effort: Effort) -> Optimum | None:
+        return fused(self, self.views, effort)
 
     def in_batches(self, minimise: Callable[[Objective], Optimum], counts: Tensor) -> Optimum:
         """Minimises programs with like `counts` of parameters together, with little padding."""
@@ -50,10 +54,10 @@ class GroupObjective(Objective):
         return Optimum(parameters.flatten(0, 1), loss.flatten(), first_loss.flatten())
 
     def _summed(self, parameters: Tensor, ceiling: Tensor | None, *shape: int) -> Tensor:
-        gram = parameters.new_zeros(len(parameters), *shape)
+        gram = parameters.new_zeros(len(parameters), *shape, device=self.backend.device)
         for programs, grouped in self.views:
             add_grams(self.backend, programs.at(parameters), grouped, ceiling, gram)
-        return gram
+        return moved(gram, parameters.device)
 
 
 def _batches(counts: Tensor, cells: int) -> Iterator[tuple[Tensor, int]]:

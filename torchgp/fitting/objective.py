@@ -76,14 +76,8 @@ class RowObjective(Objective):
         return moved(sums, parameters.device)[:, 0, 0] / self.total_weight
 
     def fused_levenberg_marquardt(self, effort: "Effort") -> "Optimum | None":
-        if type(self) is not RowObjective:  # a subclass's equations are not the plain rows'
-            return None
-        views = [(programs.at(self.start), data) for programs, data in self.views]
-        descent = Descent(effort.iterations, effort.damping, 4 * self.precision, effort.tolerance)
-        if (found := self.backend.levenberg_marquardt(views, descent, effort.check)) is None:
-            return None
-        parameters, sums, first_sums = found
-        return Optimum(parameters, sums / self.total_weight, first_sums / self.total_weight)
+        # A subclass's equations are not the plain rows'.
+        return fused(self, self.views, effort) if type(self) is RowObjective else None
 
 
 @dataclass(frozen=True)
@@ -107,3 +101,15 @@ class Optimum(NamedTuple):
 
 
 Optimiser = Callable[[Objective, Effort], Optimum]
+
+
+def fused(
+    objective: Objective, views: Sequence[tuple[Linked, Data]], effort: Effort
+) -> Optimum | None:
+    """Levenberg-Marquardt within the back end, for an objective that is the sum over `views`."""
+    views = [(programs.at(objective.start), data) for programs, data in views]
+    descent = Descent(effort.iterations, effort.damping, 4 * objective.precision, effort.tolerance)
+    if (found := objective.backend.levenberg_marquardt(views, descent, effort.check)) is None:
+        return None
+    parameters, *sums = found
+    return Optimum(parameters, *(each / objective.total_weight for each in sums))

@@ -1,6 +1,6 @@
 """Hands tensors to the CPU kernels, and shares the programs among threads."""
 
-from functools import lru_cache, partial
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,8 +10,8 @@ from torch import Tensor
 
 from torchgp.engine.cpu.instructions import LOSS_CODES
 from torchgp.engine.cpu.loading import kernels
-from torchgp.engine.data import Block
-from torchgp.engine.grouped import GroupBackend, GroupBlock, GroupedData
+from torchgp.engine.data import Block, as_array
+from torchgp.engine.grouped import GroupBackend
 from torchgp.engine.linking import Linked
 from torchgp.engine.piecewise import PiecewiseBackend
 from torchgp.engine.threads import in_parallel, thread_count
@@ -36,63 +36,49 @@ class NumbaBackend(PiecewiseBackend, GroupBackend):
         return 32 * (1 + programs.parameters.shape[1])  # so that a user's loss works in the cache
 
     def run(self, programs: Linked, columns: Tensor) -> Tensor:
-        return self._written(programs, _one_group(columns), 1 + programs.parameters.shape[1])
+        return self._written(programs, columns, None, 1 + programs.parameters.shape[1])
 
     def block_jacobian(self, programs: Linked, block: Block) -> Tensor:
         return self.run(programs, block.columns)
 
     def add_gram(self, programs: Linked, block: Block, ceiling: Tensor, gram: Tensor) -> None:
-        if block.loss.value not in LOSS_CODES:
+        if not self.fuses(loss := block.loss):
             return super().add_gram(programs, block, ceiling, gram)
-        self._add(programs, _one_group(block.columns), block.loss, ceiling, gram)
+        columns = as_array(block.columns)
+        outputs = as_array(ceiling), gram.numpy(), np.empty((0, 0, 0), columns.dtype)
+        kind = LOSS_CODES[loss.value], loss.parameter
+        self._interpret(programs, columns, block.edges, *outputs, *kind)
 
-    def group_values(self, programs: Linked, grouped: GroupedData) -> Tensor:
-        values = [self._written(programs, block, 1)[:, 0] for block in grouped.blocks]
-        return torch.cat(values, 1)[:, grouped.places]
+    def fuses(self, loss: Loss) -> bool:
+        return loss.value in LOSS_CODES
 
-    def add_group_grams(
-        self, programs: Linked, grouped: GroupedData, ceiling: Tensor, gram: Tensor
-    ) -> bool:
-        if built_in := grouped.data.loss.value in LOSS_CODES:
-            for block in grouped.blocks:
-                self._add(programs, block, grouped.data.loss, ceiling, gram)
-        return built_in
+    def group_values(self, programs: Linked, block: Block) -> Tensor:
+        return self._written(programs, block.columns, block.edges, 1)[:, 0]
 
     def solve(self, gram: Tensor, damping: Tensor) -> Tensor:
         steps = np.zeros(damping.shape)
-        self._kernels.solve(_array(gram), _array(damping), steps)
+        self._kernels.solve(as_array(gram), as_array(damping), steps)
         return torch.from_numpy(steps)
 
-    def _written(self, programs: Linked, block: GroupBlock, size: int) -> Tensor:
-        result = block.columns.new_empty(len(programs.trees), size, block.columns.shape[1])
-        self._interpret(programs, block, np.empty(0), np.empty((0, 0, 0)), result.numpy(), 0, 0.0)
-        return result
+    def _written(self, programs: Linked, block: Tensor, edges: Tensor | None, size: int) -> Tensor:
+        columns = as_array(block)
+        result = np.empty((len(programs.trees), size, columns.shape[1]), columns.dtype)
+        self._interpret(programs, columns, edges, np.empty(0), np.empty((0, 0, 0)), result, 0, 0.0)
+        return torch.from_numpy(result)
 
-    def _add(
-        self, programs: Linked, block: GroupBlock, loss: Loss, ceiling: Tensor, gram: Tensor
+    def _interpret(
+        self,
+        programs: Linked,
+        columns: NDArray[np.floating],
+        edges: Tensor | None,
+        *outputs: object,
     ) -> None:
-        outputs = _array(ceiling), gram.numpy(), np.empty((0, 0, 0), block.columns.numpy().dtype)
-        self._interpret(programs, block, *outputs, LOSS_CODES[loss.value], loss.parameter)
-
-    def _interpret(self, programs: Linked, block: GroupBlock, *outputs: object) -> None:
-        trees, rows = programs.trees, block.columns.shape[1]
-        inputs = (trees.codes, trees.constants, programs.slots, programs.parameters, *block)
-        arguments = (*map(_array, inputs), *outputs)
+        trees, rows = programs.trees, columns.shape[1]
+        inputs = (trees.codes, trees.constants, programs.slots, programs.parameters)
+        bounds = np.array([0, rows]) if edges is None else as_array(edges)
+        arguments = (*map(as_array, inputs), columns, bounds, *outputs)
         work = trees.codes.numel() * rows * (4 if programs.parameters.shape[1] else 1)
         threads = max(min(thread_count(), work // _WORK_PER_THREAD, len(trees)), 1)
         count = threads * _PIECES_PER_THREAD if threads > 1 else 1
         pieces = pairwise(len(trees) * piece // count for piece in range(count + 1))
         in_parallel([partial(self._kernels.interpret, *arguments, *p) for p in pieces], threads)
-
-
-def _one_group(columns: Tensor) -> GroupBlock:
-    return GroupBlock(columns, _edges(columns.shape[1]))
-
-
-@lru_cache(maxsize=64)
-def _edges(rows: int) -> Tensor:
-    return torch.tensor([0, rows], device="cpu")
-
-
-def _array(tensor: Tensor) -> NDArray[np.floating]:
-    return np.ascontiguousarray(tensor.numpy(force=True))

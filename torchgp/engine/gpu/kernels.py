@@ -33,6 +33,16 @@ def program_at(
 
 
 @triton.jit
+def rows_of(
+    edges: tl.tensor, groups: tl.tensor, group: tl.tensor, rows: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """Where a group's rows begin and end. One group alone has all `rows`, and needs no `edges`."""
+    first, end = tl.load(edges + group, groups > 1, 0), tl.load(edges + group + 1, groups > 1, rows)
+    # Groups are padded, so a thread can read its rows as one vector.
+    return tl.multiple_of(first.to(tl.int32), 8), tl.multiple_of(end.to(tl.int32), 8)
+
+
+@triton.jit
 def _leaf(
     operand: tl.tensor, otherwise: tl.tensor, literals: tl.tensor, tile: tl.tensor
 ) -> tl.tensor:
@@ -183,7 +193,7 @@ def reverse(
         step -= 1
 
 
-@triton.jit(do_not_specialize=["programs", "size", "longest"])
+@triton.jit(do_not_specialize=["groups", "programs", "width", "size", "longest", "slices"])
 def on_tape(
     headers: tl.tensor,
     instructions: tl.tensor,
@@ -191,25 +201,35 @@ def on_tape(
     columns: tl.tensor,
     rows: tl.tensor,
     stride: tl.tensor,
-    parameters: tl.tensor,  # (programs, size), of which the first is unused
+    parameters: tl.tensor,  # (groups * programs, width), of which the first is unused
     jacobian: tl.tensor,  # (programs, size, rows), zero at first: the values, then the derivatives
     scratch: tl.tensor,  # (blocks, 2 * longest + size, BLOCK)
+    edges: tl.tensor,  # (groups + 1,)
+    groups: tl.tensor,
     programs: tl.tensor,
-    size: tl.tensor,
+    width: tl.tensor,
+    size: tl.tensor,  # `width`, or 1 for values alone
     longest: tl.tensor,
+    slices: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Each block takes its turns at a program and a tile: a forward sweep, then a reverse one."""
+    """Each block takes its turns at a program and a slice of a group's rows."""
     item, lanes = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     tape = scratch + item * (2 * longest + size) * BLOCK + lanes
-    while item // programs * BLOCK < rows:
-        number, row = item % programs, (item // programs).to(tl.int32) * BLOCK + lanes
-        code, count = program_at(headers, instructions, number)
-        program = code, count, literals, parameters + number * size
-        live, out = row < rows, jacobian + number * size * rows + row
-        tile = columns + row, stride, live
-        values = forward(program, tile, tape)
-        tl.store(out, values, live)
-        reverse(program, tile, tape, tl.full([BLOCK], 1.0, values.dtype), (out, rows, live))
-        tl.debug_barrier()
+    while item // slices // programs < groups:
+        fit = item // slices
+        code, count = program_at(headers, instructions, fit % programs)
+        program = code, count, literals, parameters + fit * width
+        start, end = rows_of(edges, groups, fit // programs, rows)
+        start += (item % slices).to(tl.int32) * BLOCK
+        while start < end:
+            row = start + lanes
+            live, out = row < end, jacobian + fit % programs * size * rows + row
+            tile = columns + row, stride, live
+            values = forward(program, tile, tape)
+            tl.store(out, values, live)
+            if size > 1:
+                reverse(program, tile, tape, tl.full([BLOCK], 1.0, values.dtype), (out, rows, live))
+            tl.debug_barrier()
+            start += slices * BLOCK
         item += tl.num_programs(0)

@@ -3,7 +3,7 @@
 A block holds the derivatives of one tile of rows beside its tape, and adds their products to the
 normal equations. The method is that of `fitting/levenberg_marquardt.py`, for one program at a time.
 Vectors and matrices are float64 and `size` wide; entry 0 is the residual's, and a program touches
-only as many more as it has parameters.
+only as many more as it has parameters. With groups, each program is fitted once for each.
 """
 
 import triton
@@ -17,6 +17,7 @@ from torchgp.engine.gpu.kernels import (
     loss_value,
     program_at,
     reverse,
+    rows_of,
     target_of,
 )
 
@@ -197,7 +198,9 @@ def advance(
 
 
 @triton.jit(
-    do_not_specialize=["target", "loss", "programs", "size", "longest", "slices", "descends"]
+    do_not_specialize=[
+        *("target", "loss", "groups", "programs", "width", "size", "longest", "slices", "descends")
+    ]
 )
 def normal_equations(
     headers: tl.tensor,
@@ -209,20 +212,23 @@ def normal_equations(
     target: tl.tensor,  # the number of the target's column
     loss: tl.tensor,  # its code
     settings: tl.tensor,
-    trials: tl.tensor,  # (programs, size): the parameters
-    ceilings: tl.tensor,  # (programs,): a sum that passes its ceiling is abandoned as infinite
-    out: tl.tensor,  # (programs, slices, size, size)
+    trials: tl.tensor,  # (fits, width): the parameters; the fits are groups * programs
+    ceilings: tl.tensor,  # (fits,): a sum that passes its ceiling is abandoned as infinite
+    out: tl.tensor,  # (fits, slices, size, size)
     states: tl.tensor,  # as for `advance`, and used only if it `descends`; so is the next
     grams: tl.tensor,
     scratch: tl.tensor,  # (blocks, 2 * longest + size, BLOCK)
+    edges: tl.tensor,  # (groups + 1,)
+    groups: tl.tensor,
     programs: tl.tensor,
-    size: tl.tensor,
+    width: tl.tensor,
+    size: tl.tensor,  # `width`, or 1 for the loss alone
     longest: tl.tensor,
     slices: tl.tensor,
     descends: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Each block takes its turns at a program and a slice of rows, and sums their equations.
+    """Each block takes its turns at a program and a slice of a group's rows, and sums equations.
 
     If it `descends`, the one slice is all the rows, and it steps until the program is finished.
     """
@@ -231,10 +237,12 @@ def normal_equations(
     slopes = scratch + item * (2 * longest + size) * BLOCK
     tape = slopes + size * BLOCK + lanes
     k = tl.broadcast_to(tl.load(settings).to(dtype), [BLOCK])
-    while item < programs * slices:
+    while item // slices // programs < groups:
         p, gram = item // slices, out + item * size * size
-        code, count = program_at(headers, instructions, p)
-        used, trial = tl.load(headers + p * HEADER + USED), trials + p * size
+        code, count = program_at(headers, instructions, p % programs)
+        used = tl.minimum(tl.load(headers + p % programs * HEADER + USED), size - 1)
+        first, end = rows_of(edges, groups, p // programs, rows)
+        trial = trials + p * width
         program = code, count, literals, trial
         ceiling, rounds = tl.load(ceilings + p), 0
         while (rounds == 0) | (descends != 0) & (ceiling >= 0):
@@ -244,9 +252,9 @@ def normal_equations(
                 tl.store(gram + i * size + j, 0.0, exists)
                 entry += _LANES
             total = tl.zeros([], tl.float64)
-            start = (item % slices).to(tl.int32) * BLOCK
-            while (start < rows) & (total <= ceiling):
-                live = start + lanes < rows
+            start = first + (item % slices).to(tl.int32) * BLOCK
+            while (start < end) & (total <= ceiling):
+                live = start + lanes < end
                 tile = columns + start + lanes, stride, live
                 values = forward(program, tile, tape)
                 y, root = target_of(tile, target)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torchgp.engine import codes
-from torchgp.engine.data import moved
+from torchgp.engine.data import as_array, moved
 from torchgp.engine.generated import import_source
 from torchgp.engine.gpu import instructions
 from torchgp.engine.gpu.instructions import COUNT, HEADER, STACK_DEPTH, WORDS
@@ -37,14 +37,15 @@ def lower(programs: Linked, device: torch.device, *extras: Tensor) -> Lowered:
     cells = len(trees) * trees.width
     headers, words = np.empty((len(trees), HEADER), np.int32), np.empty((cells, WORDS), np.int32)
     literals, arities = np.zeros(cells), np.array(trees.vocabulary.arities, np.int64)
-    nodes = map(_array, (trees.codes, trees.constants, programs.slots))
+    nodes = map(as_array, (trees.codes, trees.constants, programs.slots))
     written, pooled, depth = _kernel()(*nodes, arities, headers, words, literals)
     arrays: list[NDArray[Any]] = [headers, words[:written], literals[: max(pooled, 1)]]
-    sent = _sent([*arrays, *map(_array, extras)], device)
-    return Lowered(tuple(sent[:3]), sent[3:], int(headers[:, COUNT].max()), depth <= STACK_DEPTH)
+    there = sent([*arrays, *map(as_array, extras)], device)
+    return Lowered(tuple(there[:3]), there[3:], int(headers[:, COUNT].max()), depth <= STACK_DEPTH)
 
 
-def _sent(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
+def sent(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
+    """`arrays` on `device`, by one copy."""
     ends = np.cumsum([each.nbytes + -each.nbytes % _ALIGNMENT for each in arrays]).tolist()
     places = [slice(at, at + each.nbytes) for at, each in zip([0, *ends], arrays, strict=False)]
     packed = np.empty(ends[-1], np.uint8)
@@ -55,10 +56,6 @@ def _sent(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
         arrived[place].view(getattr(torch, each.dtype.name)).view(each.shape)
         for place, each in zip(places, arrays, strict=True)
     ]
-
-
-def _array(tensor: Tensor) -> NDArray[Any]:
-    return np.ascontiguousarray(tensor.detach().cpu().numpy())
 
 
 @cache

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from torchgp.engine import codes, primitives
+from torchgp.engine.data import as_array
 from torchgp.engine.generated import import_source
 from torchgp.language import operators
 
@@ -42,17 +43,12 @@ def kernel(module: str, name: str) -> Callable[..., Any]:
         function = getattr(_module(module), name)
 
     def call(first: Tensor, *others: Any) -> Any:
-        found = function(*[_array(a) if isinstance(a, Tensor) else a for a in (first, *others)])
+        found = function(*[as_array(a) if isinstance(a, Tensor) else a for a in (first, *others)])
         if isinstance(found, tuple):
             return tuple([_tensor(each, first) for each in found])
         return _tensor(found, first)
 
     return call
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    plain = tensor.is_cpu and not tensor.requires_grad
-    return np.ascontiguousarray(tensor.numpy() if plain else tensor.numpy(force=True))
 
 
 def _tensor(found: Any, like: Tensor) -> Any:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from torchgp.engine.backend import PURSUIT_RESOLUTION
 from torchgp.engine.kernels.common import (
     REORDERED,
     Floats,
@@ -19,8 +20,7 @@ from torchgp.engine.kernels.common import (
 
 #: A unit column of which others leave less than this square adds nothing.
 DEPENDENT = 1e-11
-#: Float32 cannot tell what is left of a column once less than this share of its square is.
-RESOLUTION = np.float32(2e-6)
+RESOLUTION = np.float32(PURSUIT_RESOLUTION)
 
 
 def _dot(a: Floats, b: Floats) -> float:

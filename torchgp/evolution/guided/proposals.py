@@ -118,13 +118,7 @@ class Proposer:
 
     def _sums(self, sites: Sites) -> tuple[Tensor, Population]:
         fits = best_fits(
-            sites,
-            self.terms,
-            None,
-            self.beam.width,
-            self.beam.sums,
-            self.rng,
-            self.backend.device,
+            sites, self.terms, None, self.beam.width, self.beam.sums, self.rng, self.backend
         )
         sums = weighted_sum(fits.offset, self.terms.trees, fits.entries, fits.coefficients)
         return fits.site, sums
@@ -137,13 +131,7 @@ class Proposer:
         if len(library) == 0:
             return sites.old.sizes[:0], sites.old[:0]
         fits = best_fits(
-            sites,
-            library,
-            bases.columns,
-            beam.width,
-            beam.products,
-            self.rng,
-            self.backend.device,
+            sites, library, bases.columns, beam.width, beam.products, self.rng, self.backend
         )
         own = torch.arange(len(bases), device=grammar.device).expand(len(fits.site), -1)
         entries = torch.cat([own, fits.entries], 1)

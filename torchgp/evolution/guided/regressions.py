@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchgp.engine.backend import Backend
 from torchgp.engine.kernels import kernel
 from torchgp.evolution.guided.library import Library
 from torchgp.evolution.guided.pursuit import pursue
@@ -35,7 +36,7 @@ def best_fits(
     beam: int,
     steps: tuple[int, ...],
     rng: Random,
-    device_of_products: torch.device,
+    backend: Backend,
 ) -> Fits:
     """Fits of an offset and of as many entries as each of `steps` says, from `beam` first choices.
 
@@ -47,8 +48,8 @@ def best_fits(
     levered = (ones if given is None else torch.cat([ones, given])) * sites.lever[:, None]
     fixed = torch.cat([levered, sites.followers], 1)
     starts, handicap = _starts(count, beam, rng), _handicap(library, count, rng)
-    columns = library.columns.to(device_of_products)
-    entries = pursue(sites.target, sites.lever, fixed, columns, handicap, starts, steps[-1])
+    choices = library.columns, handicap, starts, steps[-1]
+    entries = pursue(sites.target, sites.lever, fixed, *choices, backend)
 
     searches = torch.arange(count * beam, device=device)
     site, place = searches // beam, np.arange(fixed.shape[1] + steps[-1])
