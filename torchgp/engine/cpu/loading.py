@@ -37,6 +37,11 @@ def expander() -> ModuleType:
         return _expander()
 
 
+def integrator() -> ModuleType:
+    with _LOCK:
+        return _integrator()
+
+
 @cache
 def _kernels() -> ModuleType:
     module = _imported("kernels", "solve", "the CPU kernels")
@@ -55,6 +60,20 @@ def _expander() -> ModuleType:
     module, vector = _imported("expander", "expand", "the link step"), int64[::1]
     module.expand.compile((_INTEGERS, vector, _INTEGERS, vector, vector, _INTEGERS, int64, int64))
     module.expand.disable_compile()
+    return module
+
+
+@cache
+def _integrator() -> ModuleType:
+    module, row, vector = (
+        _imported("integrator", "shoot", "the integrator"),
+        float64[::1],
+        int64[::1],
+    )
+    programs = (_INTEGERS, _DOUBLES, _INTEGERS, _DOUBLES, _DOUBLES, vector)
+    series = (row, _DOUBLES, _DOUBLES, _INTEGERS, row, _CUBE, _DOUBLES, float64, int64)
+    module.shoot.compile((*programs, *series, row, _CUBE, _CUBE))
+    module.respond.compile((_CUBE, _CUBE, _DOUBLES, _DOUBLES, vector, float64[:, :, :, ::1], _CUBE))
     return module
 
 
