@@ -1,12 +1,10 @@
 """The contract between the host and a card, on a stand-in for one."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 
+import manual
 import searching
 from oracle import VARIABLES, inputs
 from torchgp import (
@@ -29,7 +27,6 @@ from torchgp.engine.linking import link
 from torchgp.fitting.grouped import GroupObjective
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort
-from torchgp.settings.search import DEVICE_DEFAULTS
 
 pytest.importorskip("triton")
 if torch.cuda.is_available():
@@ -175,15 +172,25 @@ def test_all_groups_are_fitted_in_one_launch(no_job_is_small):
     assert found.parameters[:, 0].tolist() == pytest.approx([2, 3, 4])
 
 
-def test_the_manuals_own_fitnesses_run_on_the_card(card, monkeypatch):
+#: A sweep's workers are processes of their own, which the stand-in does not reach.
+PAGES = [page for page in manual.PAGES if page.name != "sweeps.md"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_examples_run_on_the_card(page, card, tmp_path, monkeypatch):
+    """Each search is cut to one small generation, so what an example asserts is not checked."""
+    begin, searches = Search.__init__, []
+
+    def briefly(self, problem, settings=None, *others, **options):
+        begin(self, problem, (settings or Settings()).changed(**TINY), *others, **options)
+        searches.append(self)
+
     monkeypatch.setattr(devices, "GPU_CELLS", 0)
-    page = (Path(__file__).parents[2] / "docs/fitness.md").read_text(encoding="utf-8")
-    monkeypatch.setitem(DEVICE_DEFAULTS, "cuda", DEVICE_DEFAULTS["cpu"])
-    names = {}
-    for block in re.findall(r"^```python\n(.*?)^```$", page, re.MULTILINE | re.DOTALL):
-        card.launches.clear()
-        exec(block, names)
-        assert card.launches["on_stack"]
+    monkeypatch.setattr(Search, "__init__", briefly)
+    monkeypatch.setattr(Search, "_reason_to_stop", lambda *_: "generations")
+    manual.run_examples(page, tmp_path, monkeypatch, asserts=False)
+    assert all(each.device == CARD for each in searches)
+    assert card.launches.total() > 0 or not searches
 
 
 def test_auto_leaves_a_small_table_on_the_cpu(card):
