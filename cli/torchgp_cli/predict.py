@@ -5,6 +5,7 @@ import io
 import sys
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -28,17 +29,21 @@ def predict_table(
     if proba and model.task != "classification":
         raise SettingsError("--proba needs a classifier, and this model predicts numbers")
     if new_rows and band is None:
-        raise SettingsError("--new-rows widens a band; give --band too, such as --band 0.95")
+        raise SettingsError(
+            "--new-rows widens a band; give --interval (or --band) too, such as 0.95"
+        )
     width, model = len(model.variables), model.narrowed()  # the table needs no other columns
     if band is not None:  # whatever is wrong with it is said before a large table is read
-        _band(model, np.empty((0, len(model.variables))), band, new_rows)
-    if model.group is None:
-        X, groups = read_inputs(source, model.variables, decimal=decimal, width=width), None
-    else:
-        X, groups = read_grouped_inputs(source, model.variables, model.group, decimal=decimal)
+        nothing = np.empty((0, len(model.variables)))
+        _band(model, nothing, None if model.group is None else [], band, new_rows)
 
-    is_classifier = model.task == "classification"
+    is_classifier, groups = model.task == "classification", None
+    reading: dict[str, Any] = {"decimal": decimal, "known": model.known_inputs}
     with warnings.catch_warnings(record=True, action="always", category=RuntimeWarning) as caught:
+        if model.group is None:
+            X = read_inputs(source, model.variables, width=width, **reading)
+        else:
+            X, groups = read_grouped_inputs(source, model.variables, model.group, **reading)
         values = model.predict_proba(X, groups) if is_classifier else model.predict(X, groups)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         if is_classifier:
@@ -46,7 +51,7 @@ def predict_table(
         else:
             by_output = values.reshape(len(X), len(model.outputs)).T
             columns = list(zip(model.outputs, by_output, strict=True))
-        columns += [] if band is None else _band(model, X, band, new_rows)
+        columns += [] if band is None else _band(model, X, groups, band, new_rows)
     _write(columns)
     for warning in caught:
         complain("warning", str(warning.message))
@@ -65,11 +70,16 @@ def _classes(model: Model, chosen: np.ndarray, probabilities: np.ndarray, proba:
     return columns
 
 
-def _band(model: Model, X: np.ndarray, level: float, new_rows: bool) -> Columns:
-    name, (low, high) = model.target, model.prediction_band(X, level, new_rows)
+def _band(model: Model, X: np.ndarray, groups: Any, level: float, new_rows: bool) -> Columns:
+    names, ends = model.outputs, np.array(model.prediction_band(X, level, new_rows, groups))
     if model.task == "classification":
-        name, (low, high) = f"P({model.classes[1]})", 1 / (1 + np.exp([-low, -high]))
-    return [(f"{name}_low", low), (f"{name}_high", high)]
+        names, ends = tuple(f"P({name})" for name in names), 1 / (1 + np.exp(-ends))
+    by_output = zip(names, ends.reshape(2, len(X), len(names)).transpose(2, 0, 1), strict=True)
+    return [
+        column
+        for name, (low, high) in by_output
+        for column in ((f"{name}_low", low), (f"{name}_high", high))
+    ]
 
 
 def _write(columns: Columns) -> None:

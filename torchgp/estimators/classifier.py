@@ -68,6 +68,9 @@ class SymbolicClassifier(ClassifierMixin, SymbolicEstimator):
         """The log odds of the second of two classes, or else (rows, classes) of scores."""
         return self._model().decision_function(*self._grouped_rows(X, constants_by))
 
-    def prediction_band(self, X: Any, level: float = 0.95) -> tuple[Floats, Floats]:
+    def prediction_band(
+        self, X: Any, level: float = 0.95, constants_by: Any = None
+    ) -> tuple[Floats, Floats]:
         """For each row, the ends of an interval for the log odds, if the formula is right."""
-        return self._model().prediction_band(self._rows(X), level)
+        rows, groups = self._grouped_rows(X, constants_by)
+        return self._model().prediction_band(rows, level, groups=groups)

@@ -58,10 +58,11 @@ class SymbolicRegressor(MultiOutputMixin, RegressorMixin, SymbolicEstimator):
         return self._model().predict(*self._grouped_rows(X, constants_by))
 
     def prediction_band(
-        self, X: Any, level: float = 0.95, new_rows: bool = False
+        self, X: Any, level: float = 0.95, new_rows: bool = False, constants_by: Any = None
     ) -> tuple[Floats, Floats]:
         """For each row, the ends of an interval for the formula's value, if the formula is right.
 
         With `new_rows` it is for a new measurement.
         """
-        return self._model().prediction_band(self._rows(X), level, new_rows)
+        rows, groups = self._grouped_rows(X, constants_by)
+        return self._model().prediction_band(rows, level, new_rows, groups)

@@ -6,7 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from torchgp.language.front import Member, Result
+from torchgp.language.expression import Expression
+from torchgp.language.front import Member, Result, Uncertainty
+from torchgp.language.nodes import Variable
+from torchgp.language.operators import OPERATORS
+from torchgp.language.transform import Transform
 
 Task = Literal["regression", "classification", "custom"]
 Label = str | bool | int | float
@@ -23,6 +27,8 @@ class Contents:
     task: Task = "regression"
     classes: tuple[Label, ...] = ()
     group: str | None = None  # the column that says which group's constants a row takes
+    #: Values of encoded columns that are known, though no variable stands for them: "colour=red".
+    other_values: tuple[str, ...] = ()
 
 
 def faults(contents: Contents) -> Iterator[str]:
@@ -67,11 +73,38 @@ def _member_faults(member: Member, contents: Contents) -> Iterator[str]:
         yield f"each group must have {len(own)} constant(s)"
     elif own and len(set(formula.variables)) < len(formula.variables):
         yield "a group's constant has the name of another, or of a variable"
-    if (known := member.uncertainty) is not None:
-        count = len(formula.constants)
-        if {len(known.covariance), *map(len, known.covariance)} != {count}:
-            yield f"its covariance must be {count} by {count}"
-        elif not np.isfinite(known.covariance).all():
-            yield "its covariance is not finite"
-        elif any(row[place] < 0 for place, row in enumerate(known.covariance)) or known.noise < 0:
-            yield "it has a variance below zero"
+    if member.uncertainty is not None:
+        yield from _uncertainty_faults(member.uncertainty, member, len(own))
+    if len(member.names) not in (0, len(formula.constants)) or not all(
+        text is None or _is_name(Expression.parse(text)) for text in member.names
+    ):
+        yield "its names must be one name, or its negative, or null for each constant"
+    if (transform := member.transform) is not None and not _is_solved(formula, transform):
+        yield "its formula is not the inverse of its left side"
+
+
+def _uncertainty_faults(known: Uncertainty, member: Member, own: int) -> Iterator[str]:
+    count, blocks = len(member.expression.constants), list((known.groups or {}).values())
+    if {len(known.covariance), *map(len, known.covariance)} != {count}:
+        yield f"its covariance must be {count} by {count}"
+    elif {(len(block), len(row)) for block in blocks for row in block} - {(own, count + own)} or (
+        own and not all(blocks)
+    ):
+        yield f"each group's covariance must be {own} by {count + own}"
+    elif not (np.isfinite(known.covariance).all() and np.isfinite(blocks).all()):
+        yield "its covariance is not finite"
+    elif any(row[place] < 0 for place, row in enumerate(known.covariance)) or known.noise < 0:
+        yield "it has a variance below zero"
+    elif len(known.noises) not in (0, len(member.expression.members)):
+        yield "it must have the noise of every target, or of none"
+
+
+def _is_name(text: Expression) -> bool:
+    return text.nodes in ((Variable(0),), (Variable(0), OPERATORS["neg"]))
+
+
+def _is_solved(formula: Expression, transform: Transform) -> bool:
+    if Variable(0) not in transform.inverse.nodes or len(formula.members) > 1:
+        return False
+    known = set(transform.left.variables[1:]) <= set(formula.variables)
+    return known and transform.solved(transform.right_side(formula)) == formula

@@ -1,10 +1,10 @@
 """A finished search, ready to predict, export and save. Imports neither torch nor scikit-learn."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from torchgp.language import bands
 from torchgp.language.arrays import without_torch
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member, group_name
+from torchgp.language.named_constants import named_constants, named_form, of_one_group
 from torchgp.language.noise import Noise
 from torchgp.language.operators import Operator
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import torch
 
 Floats = NDArray[np.float64]
+T = TypeVar("T")
 
 
 class Fitted:
@@ -75,11 +77,29 @@ class Fitted:
             model, result=replace(result, pick=pick, ties=result.ties * (pick == result.pick))
         )
 
+    def named_constants(self) -> dict[str, tuple[float, float | None]]:
+        """The value and standard error of each constant that the user named, but a group's own."""
+        return named_constants(self._model().result.best)
+
+    def equation(self) -> str:
+        """The formula as it was fitted: with its left side, and any names of its constants."""
+        model = self._model()
+        form, transform = named_form(model.result.best), model.result.best.transform
+        if transform is None:
+            return f"{model.target} = {form}"
+        return f"{transform.left} = {transform.right_side(form)}"
+
     def group_constants(self) -> dict[str, dict[str, float]]:
         """Each group's constants by name. `DataFrame.from_dict(..., "index")` makes a table."""
-        model = self._model()
-        names, groups = self.expression_.variables[len(model.variables) :], model.result.best.groups
-        return {group: dict(zip(names, row, strict=True)) for group, row in (groups or {}).items()}
+        return self._by_name(self._model().result.best.groups or {})
+
+    def group_standard_errors(self) -> dict[str, dict[str, float | None]]:
+        """Of `group_constants`, if the formula is right. None where one is not known."""
+        return self._by_name(bands.group_standard_errors(self._model().result.best))
+
+    def _by_name(self, groups: Mapping[str, tuple[T, ...]]) -> dict[str, dict[str, T]]:
+        names = self.expression_.variables[len(self._model().variables) :]
+        return {group: dict(zip(names, row, strict=True)) for group, row in groups.items()}
 
     def for_group(self, label: Any) -> "Model":
         """A plain model, with one group's constants. Its losses are still those of all groups."""
@@ -87,10 +107,8 @@ class Fitted:
         model._require_groups()
 
         def plain(member: Member) -> Member:
-            values = predicting.of_group(member.groups or {}, group_name(label))
-            places = dict(enumerate(values, len(model.variables)))
-            formula = predicting.substituted(member.expression, places, model.variables)
-            return replace(member, expression=formula, groups=None, uncertainty=None)
+            group = predicting.known_group(member.groups or {}, group_name(label))
+            return of_one_group(member, group, model.variables)
 
         return replace(model, result=model.result.with_each(plain), group=None)
 
@@ -178,21 +196,25 @@ class Model(Contents, Fitted):
 
     def evaluate(self, X: Any, groups: Any = None) -> Floats:
         """The formula's own values, whatever the task, with no warning."""
-        formula, table = self._inputs(X, groups)
+        formula, table, _ = self._inputs(X, groups)
         return formula(table)
 
     def prediction_band(
-        self, X: Any, level: float = 0.95, new_rows: bool = False
+        self, X: Any, level: float = 0.95, new_rows: bool = False, groups: Any = None
     ) -> tuple[Floats, Floats]:
         """For each row, the ends of an interval for the formula's value, if the formula is right.
 
-        With `new_rows` it is for a new measurement. A classifier's is for the log odds.
+        With `new_rows` it is for a new measurement. A classifier's is for the log odds: of the
+        second of two classes, or else (rows, classes) of each against the others.
         """
-        if self.group is not None:
-            raise SettingsError("a formula with constants for each group has no band")
-        formula, table = self._inputs(X, None)
+        formula, table, places = self._inputs(X, groups)
         member = replace(self.result.best, expression=formula)
-        return bands.prediction_band(member, table, level, new_rows, *self.result.noise[:1])
+        return bands.prediction_band(member, table, level, new_rows, self.result.noise, places)
+
+    @property
+    def known_inputs(self) -> tuple[str, ...]:
+        """The variables, and the names that the other values of encoded columns would have."""
+        return (*self.variables, *self.other_values)
 
     def narrowed(self) -> "Model":
         """A model of the picked formula alone, over only the variables that it uses."""
@@ -201,7 +223,9 @@ class Model(Contents, Fitted):
         formula = predicting.narrowed(formula, [*used, *range(count, len(formula.variables))])
         alone = (replace(self.result.best, expression=formula),)
         result = replace(self.result, front=alone, pick=0, ties=(), guesses=())
-        return replace(self, result=result, variables=formula.variables[: len(used)])
+        variables = formula.variables[: len(used)]
+        others = tuple(name for name in self.known_inputs if "=" in name and name not in variables)
+        return replace(self, result=result, variables=variables, other_values=others)
 
     def _scores(self, X: Any, groups: Any) -> Floats:
         if self.task != "classification":
@@ -212,13 +236,13 @@ class Model(Contents, Fitted):
         if self.group is None:
             raise SettingsError("this model has no groups: all rows share its constants")
 
-    def _inputs(self, X: Any, groups: Any) -> tuple[Expression, NDArray[Any]]:
-        """A formula, and the table to call it on."""
+    def _inputs(self, X: Any, groups: Any) -> tuple[Expression, NDArray[Any], Any]:
+        """A formula, the table to call it on, and each row's place among the groups."""
         names, count = predicting.column_names(X), len(self.variables)
         if groups is not None:
             self._require_groups()
         elif self.group is None and not names:
-            return self.expression_, np.asarray(without_torch(X))
+            return self.expression_, np.asarray(without_torch(X)), None
         elif self.group is not None and self.group not in names:
             raise DataError(
                 f'each "{self.group}" has its own constants; give that column, or a label for '
@@ -226,15 +250,17 @@ class Model(Contents, Fitted):
             )
         used = [column for column in self.expression_.used_columns if column < count]
         if names:
-            table = predicting.named_columns(X, self.variables, used)
+            table = predicting.named_columns(X, self.variables, used, self.other_values)
         elif (table := np.asarray(without_torch(X))).shape[1:] == (count,):
             table = table[:, used]
         else:
             raise DataError(f"expected data of shape (rows, {count}), got {table.shape}")
+        places = None
         if known := self.result.best.groups:
             labels = X[self.group] if groups is None else groups
-            table = np.hstack([table, predicting.constants_by_row(known, labels, len(table))])
-        return self.narrowed().expression_, table
+            places, values = predicting.group_places(known, labels, len(table)), [*known.values()]
+            table = np.hstack([table, np.array([*values, [np.nan] * len(values[0])])[places]])
+        return self.narrowed().expression_, table, places
 
 
 def load(path: str | os.PathLike[str], operators: Iterable[Operator] = ()) -> Model:

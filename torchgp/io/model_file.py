@@ -60,7 +60,11 @@ def _within_limits(contents: Contents) -> bytes:
                         stacklevel=4,
                     )
                 return data
-        if not others:
+        if not others and (known := result.best.uncertainty) and known.groups:
+            message = "a model file has no room for the standard errors of so many groups"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            result = result.with_each(lambda member: replace(member, uncertainty=None))
+        elif not others:
             raise ModelFileError(f"a file holds {limit or f'{MAX_BYTES >> 20} MB'} at most")
         del others[len(others) * 3 // 4 :]
 

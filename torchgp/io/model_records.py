@@ -12,6 +12,7 @@ from torchgp.language.expression import Expression, definition
 from torchgp.language.front import Member, Result, Uncertainty
 from torchgp.language.noise import Noise
 from torchgp.language.operators import Operator
+from torchgp.language.transform import Transform
 
 FORMAT = "torchgp-model"
 FORMAT_VERSION = 3
@@ -43,6 +44,8 @@ class _StoredUncertainty(_Record):
     covariance: _Row[_Row[float]]
     noise: float
     freedom: _Count
+    groups: _ByName[_Row[_Row[float]]] | None = None
+    noises: _Row[float] = ()
 
 
 class _StoredMember(_Record):
@@ -59,6 +62,8 @@ class _StoredMember(_Record):
     least_digits: int = Field(1, ge=1, le=17)
     r2_by_target: _Row[float] = ()
     weighted: bool = False
+    names: _Row[str | None] = ()
+    transform: tuple[str, str] | None = None  # the left side and its inverse
 
 
 class _StoredNoise(_Record):
@@ -79,6 +84,7 @@ class StoredModel(_Record):
     task: Task = "regression"
     classes: _Row[Label] = ()
     group: str | None = None
+    other_values: _Row[str] = ()
     operators: _ByName[_StoredOperator] = {}
     front: _Row[_StoredMember] = Field(min_length=1)
     pick: _Count
@@ -97,6 +103,7 @@ class StoredModel(_Record):
         """The limit that it is past, if any."""
         members = (*self.front, *self.ties, *self.guesses)
         texts = [each.formula for each in members]
+        texts += [text or "" for each in members for text in (*each.names, *(each.transform or ()))]
         texts += [each.definition or "" for each in self.operators.values()]
         counts = {
             "formulas": (len(members), MAX_MEMBERS),
@@ -112,11 +119,11 @@ class StoredModel(_Record):
 
 _SCORES = (
     *("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups", "least_digits"),
-    *("r2_by_target", "weighted"),
+    *("r2_by_target", "weighted", "names"),
 )
 _LISTS = ("front", "ties", "guesses")
 _SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason", "polished", "outliers")
-_TABLE = ("target", "settings", "variables", "task", "group")
+_TABLE = ("target", "settings", "variables", "task", "group", "other_values")
 
 
 def _fields(record: Any, names: tuple[str, ...]) -> dict[str, Any]:
@@ -132,11 +139,13 @@ def stored(contents: Contents) -> StoredModel:
     operators = {op.name: op for member in result.members for op in member.expression.operators}
 
     def record(member: Member) -> _StoredMember:
+        transform = member.transform
         return _StoredMember(
             formula=str(member.expression),
             operators=tuple(op.name for op in member.expression.operators),
             group_constants=member.expression.variables[len(contents.variables) :],
             uncertainty=_as(_StoredUncertainty, member.uncertainty),
+            transform=transform and (str(transform.left), str(transform.inverse)),
             **_fields(member, _SCORES),
         )
 
@@ -168,7 +177,7 @@ def restored(model: StoredModel, supplied: Iterable[Operator], source: str) -> C
         for name, each in model.operators.items()
     }
     found: dict[str, Any] = {
-        name: tuple(_member(each, model.variables, operators) for each in getattr(model, name))
+        name: tuple(_member(each, model, operators) for each in getattr(model, name))
         for name in _LISTS
     }
     found["noise"] = tuple(Noise(**vars(each)) for each in model.noise)
@@ -180,15 +189,18 @@ def restored(model: StoredModel, supplied: Iterable[Operator], source: str) -> C
     )
 
 
-def _member(
-    member: _StoredMember, variables: tuple[str, ...], operators: dict[str, Operator]
-) -> Member:
+def _member(member: _StoredMember, model: StoredModel, operators: dict[str, Operator]) -> Member:
     for name in member.operators:
         if name not in operators:
             raise FormulaError(unknown("operator", name, operators))
     own = [operators[name] for name in member.operators]
+    transform = None
+    if member.transform is not None:
+        names = dict.fromkeys((model.target, *Expression.parse(member.transform[0]).variables))
+        transform = Transform(*(Expression.parse(text, [*names]) for text in member.transform))
     return Member(
-        Expression.parse(member.formula, variables + member.group_constants, own),
+        Expression.parse(member.formula, model.variables + member.group_constants, own),
+        transform=transform,
         uncertainty=_as(Uncertainty, member.uncertainty),
         **_fields(member, _SCORES),
     )

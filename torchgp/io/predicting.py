@@ -12,7 +12,7 @@ from torchgp.errors import DataError, unknown
 from torchgp.export.plain import undefined_on
 from torchgp.language.arrays import as_numbers, without_torch
 from torchgp.language.expression import Expression
-from torchgp.language.front import group_name
+from torchgp.language.front import group_name, label_among
 from torchgp.language.nodes import Node, Variable
 
 
@@ -36,42 +36,47 @@ def column_names(X: Any) -> list[Any]:
     return names if any(isinstance(name, str) for name in names) else []
 
 
-def named_columns(X: Any, variables: Sequence[str], used: Sequence[int]) -> NDArray[np.float64]:
-    """(rows, used), from a DataFrame that must have all the `variables`."""
-    names = column_names(X)
-    if missing := sorted(set(variables).difference(names)):
+def named_columns(
+    X: Any, variables: Sequence[str], used: Sequence[int], other_values: Sequence[str] = ()
+) -> NDArray[np.float64]:
+    """(rows, used), from a DataFrame. Encoded inputs are made again from their raw columns."""
+    names, wanted, made = column_names(X), [variables[each] for each in used], {}
+    if missing := [name for name in wanted if name not in names]:
+        from torchgp.io.tables.encoding import remade_in_frame  # slow to import
+
+        made = remade_in_frame(X, missing, (*variables, *other_values))
+    if missing := sorted(set(missing).difference(made)):
         raise DataError(
             f"the data lacks the column(s) {', '.join(map(repr, missing))}; "
             "pass an array to match columns by position"
         )
-    table = np.empty((len(X), len(used)), order="F")
-    for column, name in zip(table.T, (variables[each] for each in used), strict=True):
+    table = np.empty((len(X), len(wanted)), order="F")
+    for column, name in zip(table.T, wanted, strict=True):
         if names.count(name) > 1:
             raise DataError(f'the data has several columns named "{name}"')
-        column[:] = as_numbers(X[name], name)
+        column[:] = made[name] if name in made else as_numbers(X[name], name)
     return table
 
 
-def constants_by_row(
-    groups: Mapping[str, tuple[float, ...]], labels: Any, rows: int
-) -> NDArray[np.float64]:
-    """(rows, constants): those of each row's group, and NaN where it has no label."""
+def group_places(groups: Mapping[str, object], labels: Any, rows: int) -> NDArray[np.intp]:
+    """(rows,): the place of each row's label among `groups`, and -1 where it has none."""
     from pandas import factorize  # slow to import
 
     values = np.asarray(without_torch(labels))
     if values.shape not in ((rows,), (rows, 1)):
         raise DataError(f"groups must have one label for each of {rows} rows, not {values.shape}")
     places, found = factorize(values.ravel())  # a missing label has the place -1
-    nothing = (np.nan,) * len(next(iter(groups.values())))
+    order = {name: place for place, name in enumerate(groups)}
     names = map(group_name, (found.astype(str) if found.dtype.kind in "Mm" else found).tolist())
-    known = [of_group(groups, name) if name else groups.get("", nothing) for name in names]
-    return np.array([*known, nothing])[places]
+    known = [order[known_group(groups, name)] if name else order.get("", -1) for name in names]
+    return np.array([*known, -1])[places]
 
 
-def of_group(groups: Mapping[str, tuple[float, ...]], name: str) -> tuple[float, ...]:
-    if name not in groups:
+def known_group(groups: Mapping[str, object], name: str) -> str:
+    """The label that `name` spells."""
+    if (label := label_among(name, groups)) is None:
         raise DataError(f"the model has no constants for an {unknown('group', name, groups)}")
-    return groups[name]
+    return label
 
 
 def probabilities(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,10 +1,14 @@
 """What a search hands back: formulas with their losses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from unicodedata import normalize
 
 from torchgp.language.expression import Expression
 from torchgp.language.noise import Noise
+from torchgp.language.transform import Transform
+
+Matrix = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -12,11 +16,15 @@ class Uncertainty:
     """What the data says of a formula's constants, given that the formula is right."""
 
     #: By `Expression.constants`. The row of a constant that was held fixed is zero.
-    covariance: tuple[tuple[float, ...], ...]
+    covariance: Matrix
     #: The variance of a new row about the formula, at a weight of 1. Where noise was learnt, it is
     #: the square of the scale that such noise has about this formula.
     noise: float
     freedom: int  # rows less fitted constants
+    #: For each group that has errors, a row for each of its constants: their covariance with the
+    #: formula's numbers, which all groups share, and then with each other.
+    groups: Mapping[str, Matrix] | None = field(default=None, hash=False)
+    noises: tuple[float, ...] = ()  # `noise` for each target of a team
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,11 @@ class Member:
     least_digits: int = field(default=1, repr=False)
     r2_by_target: tuple[float, ...] = field(default=(), repr=False)  # of a team; `r2` is the mean
     weighted: bool = field(default=False, repr=False)  # whether R² counts rows by given weights
+    #: By `Expression.constants`, if the user named any: what the number stands for, as "b" or "-b".
+    names: tuple[str | None, ...] = field(default=(), repr=False)
+    #: The left side, if it is a function of the target. The scores, errors and noise are then that
+    #: function's, while `expression` gives the target itself.
+    transform: Transform | None = field(default=None, repr=False)
 
     @property
     def size(self) -> int:
@@ -80,3 +93,15 @@ class Result:
 def group_name(label: object) -> str:
     """A label as a key of `Member.groups`. 3, 3.0 and "3" are one group."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def label_among(name: str, known: Collection[str]) -> str | None:
+    """`name` if it is `known`, or else the only label that differs from it in case or spacing."""
+    if name in known:
+        return name
+    alike = [other for other in known if _folded(other) == _folded(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _folded(label: str) -> str:
+    return "".join(normalize("NFKC", label).casefold().split())

@@ -22,6 +22,7 @@ MAX_TEAM = 1000
 _INFIX = {op.symbol: op for op in OPERATORS.values() if op.symbol and op.arity == 2}
 _SPELLINGS = {"^": "**", "[": "(", "]": ")"}
 _ALIASES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan"}
+_BASES = {"log10": 10.0, "log2": 2.0}
 _NO_FUNCTION = {*BINDING, "where"}  # the words that may follow a column named "where"
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
@@ -197,6 +198,8 @@ class _Parser:
 
     def call(self, name: str, nesting: int) -> None:
         name, count = name if name in self.operators else _ALIASES.get(name, name), 0
+        base = None if name in self.operators else _BASES.get(name)
+        name = "log" if base else name
         if name not in self.operators and (self.blanks is None or name in self.columns):
             raise FormulaError(unknown("operator", name, self.operators))
         self.expect("(")
@@ -207,7 +210,7 @@ class _Parser:
         op = self.operators.get(name) or self.blank(name, count)
         if count != op.arity:
             raise FormulaError(f'"{name}" takes {op.arity} argument(s), not {count}')
-        self.nodes.append(op)
+        self.nodes += [op, base, op, OPERATORS["div"]] if base else [op]
 
     def blank(self, name: str, arity: int) -> Operator:
         assert self.blanks is not None

@@ -15,7 +15,12 @@ def predict(
     ] = False,
     band: Annotated[
         float | None,
-        typer.Option(metavar="LEVEL", help="Add the ends of a confidence band, such as 0.95."),
+        typer.Option(
+            "--interval",
+            "--band",
+            metavar="LEVEL",
+            help="Add the ends of a confidence band, such as 0.95.",
+        ),
     ] = None,
     new_rows: Annotated[
         bool, typer.Option("--new-rows", help="Widen the band to hold new measurements.")

@@ -1,9 +1,11 @@
 """Formats whose columns are typed already: Parquet, .npy and .npz."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -93,6 +95,17 @@ def read_numpy(source: bytes | Path, width: int | None = None) -> Table:
             targets = names if key in OUTPUTS else targets
     table = _table([(name, _cells(name, values)) for name, values in named])
     return replace(table, targets=targets, notes=notes)
+
+
+def read_frame(frame: Any, names: Sequence[str]) -> Table:
+    """Some columns of a DataFrame, or of a mapping."""
+    named = []
+    for name in names:
+        try:
+            named.append((name, pa.array(frame[name], from_pandas=True)))
+        except pa.ArrowException as error:
+            raise DataError(f'column "{name}" mixes values of several kinds: {error}') from None
+    return _table(named)
 
 
 def _turn_upright(arrays: dict[str, np.ndarray], width: int | None) -> tuple[str, ...]:

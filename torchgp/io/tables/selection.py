@@ -27,6 +27,7 @@ def read_training_table(
     ignore: Sequence[str] = (),
     encode: Sequence[str] = (),
     remade: Sequence[str] = (),
+    known: Sequence[str] = (),
     labels: Sequence[str] = (),
     weights: str | None = None,
     sigma: str | None = None,
@@ -38,11 +39,12 @@ def read_training_table(
 
     `features` may be a function that chooses among the columns' names, which end with the
     target's. With `classes`, the target holds labels of any kind. `remade` are inputs of an earlier
-    fit: those that were encoded, such as "colour=red", are made again as columns.
+    fit: those that were encoded, such as "colour=red", are made again as columns. `known`
+    is as in `read_inputs`.
     """
     named = [target] if isinstance(target, str) else target or ()
     with _opened(source, decimal) as (table, numbers):
-        table = with_encoded(table, numbers, remade)
+        table = with_encoded(table, numbers, remade, known)
         roles = Roles(named, None, ignore, encode, labels, weights, sigma, classes)
         if callable(features):
             last = named or roles.default_targets(table)
@@ -99,26 +101,36 @@ def read_inputs(
     *,
     decimal: str | None = None,
     width: int | None = None,
+    known: Sequence[str] = (),
 ) -> np.ndarray:
     """The named columns as (rows, variables): every row, with NaN for empty cells.
 
-    A variable that was encoded for training is made again from its column. `width` is the
-    number of inputs in training, which tells how the `x` of an .npz file without a `y` lies.
+    A variable that was encoded for training is made again from its column. With a model's
+    `known_inputs` as `known`, a value that training never met gives NaN and a warning. `width` is
+    the number of inputs in training, which tells how the `x` of an .npz file without a `y` lies.
     """
     with _opened(source, decimal, width) as (table, numbers):
-        return _inputs(table, numbers, variables)
+        return _inputs(table, numbers, variables, known)
 
 
 def read_grouped_inputs(
-    source: str | Path, variables: Sequence[str], group: str, *, decimal: str | None = None
+    source: str | Path,
+    variables: Sequence[str],
+    group: str,
+    *,
+    decimal: str | None = None,
+    known: Sequence[str] = (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """What `read_inputs` gives, and each row's label in the column `group`."""
     with _opened(source, decimal) as (table, numbers):
-        return _inputs(table, numbers, variables), read_labels(table.pick([group])[0], numbers)
+        labels = read_labels(table.pick([group])[0], numbers)
+        return _inputs(table, numbers, variables, known), labels
 
 
-def _inputs(table: Table, numbers: NumberReader, variables: Sequence[str]) -> np.ndarray:
-    columns = with_encoded(table, numbers, variables).pick(list(variables))
+def _inputs(
+    table: Table, numbers: NumberReader, variables: Sequence[str], known: Sequence[str]
+) -> np.ndarray:
+    columns = with_encoded(table, numbers, variables, known).pick(list(variables))
     return _stack(list(map(numbers.read, columns))) if columns else np.empty((table.rows, 0))
 
 
