@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torchgp.display import summary_table as summary_table
     from torchgp.display import watching as watching
     from torchgp.display.screen import Screen as Screen
+    from torchgp.display.text import r2_text as r2_text
     from torchgp.engine.population import Population as Population
     from torchgp.errors import DataError as DataError
     from torchgp.errors import DeviceError as DeviceError
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "display": "front_table noise_lines summary_table watching",
     "display.screen": "Screen",
+    "display.text": "r2_text",
     "engine.population": "Population",
     "errors": "DataError DeviceError FormulaError ModelFileError RankLostError "
     "RunError SettingsError TorchGPError unknown",

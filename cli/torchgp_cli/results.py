@@ -17,6 +17,7 @@ from torchgp import (
     counted,
     noise_lines,
     printable,
+    r2_text,
     strict_json,
     summary_table,
 )
@@ -95,24 +96,26 @@ def noise_summary(model: Model) -> dict[str, Any]:
 def _summary(member: Member) -> dict[str, Any]:
     scores = {name: score for name in _SCORES if (score := getattr(member, name)) is not None}
     scores |= {"r2_by_target": member.r2_by_target} if member.r2_by_target else {}
-    return {"formula": str(member.expression), "size": member.size} | scores
+    return {"formula": member.expression.format(), "size": member.size} | scores
 
 
 def _print_pick(model: Model, screen: Console, errors: bool) -> None:
     """The exact formula, unbroken so that it can be copied, and what is needed to use it."""
     formula, best = model.expression_, model.result.best
+    short, parts = formula.abbreviated(taken=(model.target, *model.outputs))
+    defined = {_signature(op): op.body for op in formula.functions if op.body} | parts
     lines = [
-        f"{name} = {Expression(member.nodes, member.variables)}"
-        for name, member in zip(_left_sides(model), formula.members, strict=True)
+        f"{name} = {Expression(member.nodes, member.variables).format()}"
+        for name, member in zip(_left_sides(model), short.members, strict=True)
     ]
-    lines += [f"where {_signature(op)} = {op.body}" for op in formula.functions]
+    lines += [f"where {head} = {body.format()}" for head, body in defined.items()]
     for line in lines:
         screen.print(printable(line), style=PICKED, soft_wrap=True)
     notes = [f"with {_signature(op)} = {op.body}" for op in formula.operators if op.body]
     notes += [_meaning(model)] if model.classes else []
     name = "weighted " * best.weighted + "R2"
     by_target = zip(model.outputs, best.r2_by_target, strict=False)
-    notes += [f"{name} of {target}: {r2:z.6g}" for target, r2 in by_target]
+    notes += [f"{name} of {target}: {r2_text(r2)}" for target, r2 in by_target]
     notes += noise_lines(model.result, model.outputs)
     if best.reduced_chi2 is not None:
         notes.append(f"Reduced chi-squared: {best.reduced_chi2:.4g}")

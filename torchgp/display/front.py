@@ -1,7 +1,7 @@
 """The front as a table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rich import box
 from rich.console import Console, ConsoleOptions
@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from torchgp.display.snapshot import Row
-from torchgp.display.text import distinct, r2_text
+from torchgp.display.text import distinct, r2_text, told_apart
 from torchgp.export.plain import printable
 from torchgp.language.front import Member, Result
 
@@ -101,23 +101,28 @@ def score_columns(
     wide, squared = options.max_width >= NARROW, "2" if options.ascii_only else "²"
     columns = {"size": [f"{'* ' * row.picked}{row.size}" for row in rows]}
 
-    def add(heading: str, values: list[float | None], style: str) -> None:
-        if any(value is not None for value in values):
-            columns[heading] = ["" if value is None else format(value, style) for value in values]
+    def add(
+        heading: str, values: list[float | None], text: Callable[[float, int], str], digits: int
+    ) -> None:
+        if known := [value for value in values if value is not None]:
+            cells = iter(
+                told_apart(known, text, digits) if wide else (text(v, digits) for v in known)
+            )
+            columns[heading] = ["" if value is None else next(cells) for value in values]
 
-    add("loss", [row.loss for row in rows], f".{3 + wide}g")
-    add("held-out", [row.validation_loss for row in rows], f".{3 + wide}g")
-    add("accuracy" if wide else "acc.", [row.accuracy for row in rows], ".1%")
+    general = "{:.{}g}".format
+    add("loss", [row.loss for row in rows], general, 3 + wide)
+    add("held-out", [row.validation_loss for row in rows], general, 3 + wide)
+    add("accuracy" if wide else "acc.", [row.accuracy for row in rows], "{:.{}%}".format, 1)
     if wide and "accuracy" not in columns:
         names = [printable(name, options.encoding) for name in targets]
         names = distinct(names, 10, "..." if options.ascii_only else "…")
-        for place, row in enumerate(rows):
-            for heading, r2 in r2_by_heading(row, names).items():
-                heading = heading.replace("²", squared)
-                columns.setdefault(heading, [""] * len(rows))[place] = r2_text(r2)
+        scores = [r2_by_heading(row, names) for row in rows]
+        for heading in dict.fromkeys(heading for each in scores for heading in each):
+            add(heading.replace("²", squared), [each.get(heading) for each in scores], r2_text, 5)
     if wide:
         heading = "chi2/dof" if options.ascii_only else "χ²/dof"
-        add(heading, [row.reduced_chi2 for row in rows], ".4g")
+        add(heading, [row.reduced_chi2 for row in rows], general, 4)
     return columns
 
 

@@ -29,8 +29,9 @@ class Row(_Plain):
 
     @classmethod
     def of(cls, member: Member, picked: bool, formula: str | None = None) -> Self:
+        digits = max(DIGITS, member.least_digits)
         return cls(
-            formula=formula or member.expression.format(max(DIGITS, member.least_digits)),
+            formula=formula or member.expression.format(digits, abbreviate=True),
             size=member.size,
             loss=member.loss,
             r2=member.r2,

@@ -1,7 +1,7 @@
 """Times, numbers and names as short text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os.path import commonprefix
 
 
@@ -28,11 +28,21 @@ def memory(count: int) -> str:
     return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:.1f} GB"
 
 
-def r2_text(r2: float) -> str:
-    """Five decimals, or as many as show two digits of what is left to 1."""
+def r2_text(r2: float, decimals: int = 5) -> str:
+    """With `decimals`, or as many as show two digits of what is left to 1."""
     if not r2 > -10:
         return f"{r2:.3g}"
-    return f"{r2:z.{min(max(5, 1 - math.floor(math.log10(max(1 - r2, 0) or 1))), 10)}f}"
+    if (left := 1 - r2) < 1e-7:
+        return f"1-{short_number(left, 2)}" if left > 0 else "1"
+    return f"{r2:z.{max(decimals, 1 - math.floor(math.log10(left)))}f}"
+
+
+def told_apart(
+    values: Sequence[float], text: Callable[[float, int], str], digits: int
+) -> list[str]:
+    """Each value's `text` to so many `digits`, or to up to three more where that parts equals."""
+    columns = [[text(value, digits + more) for value in values] for more in range(4)]
+    return max(columns, key=lambda cells: len(set(cells)))
 
 
 def shortened(text: str, length: int, dots: str = "…") -> str:

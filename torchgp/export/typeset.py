@@ -108,6 +108,8 @@ class Typeset(Printer):
         return self.negated(size) if exponent < 0 else size
 
     def negated(self, text: Text) -> Text:
+        if text.magnitude:
+            return text.magnitude
         magnitude = text if text.binding >= PRODUCT else Text(self.within(text, PRODUCT))
         return Text(f"{self.symbol('-')}{magnitude.text}", SUM, magnitude=magnitude)
 
@@ -119,6 +121,10 @@ class Typeset(Printer):
                 return self.apply(OPERATORS["div"], self.number("1"), a)
             case "add", (a, Text(magnitude=Text() as b)):
                 return self.apply(OPERATORS["sub"], a, b)
+            case "sub", (a, Text(magnitude=Text() as b)):
+                return self.apply(OPERATORS["add"], a, b)
+            case (("mul" | "div"), (a, Text(magnitude=Text() as b))):
+                return self.negated(self.apply(op, a, b))
             case (("mul" | "div"), (Text(magnitude=Text() as a), b)):
                 return self.negated(self.apply(op, a, b))
             case "mul", (a, b):

@@ -1,6 +1,6 @@
 """One immutable formula."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -14,10 +14,12 @@ from torchgp.language.evaluation import Evaluator
 from torchgp.language.nodes import Node, Variable, fold, fold_each, split
 from torchgp.language.operators import BuiltIn, Operator
 from torchgp.language.printing import infix, quote
+from torchgp.language.readable import plain_signs, repeated_part
 
 T = TypeVar("T")
 
 NOTEBOOK_DIGITS = 5
+PART_NAMES, MOST_PARTS = "uvwzsq", 3
 
 
 @dataclass(frozen=True)
@@ -134,18 +136,61 @@ class Expression:
             like.new_tensor, arguments.__getitem__, lambda op, *a: op.function(*a).to(like.dtype)
         )
 
-    def format(self, digits: int | None = None) -> str:
-        """Infix text, with constants exact or rounded to `digits` significant digits."""
-        named = {op.name for op in (*self.operators, *self.functions)}
-        text = infix(self.nodes, self.variables, digits, named)
-        definitions = (definition(op, digits, named) for op in self.functions)
-        return text + " where " * bool(self.functions) + "; ".join(definitions)
+    def abbreviated(
+        self, taken: Iterable[str] = ()
+    ) -> tuple["Expression", dict[str, "Expression"]]:
+        """The formula with a new variable for each long part that it repeats, and those parts.
+
+        A part uses only those before it. No name of theirs is among the `taken`.
+        """
+        taken = {*taken, *self.variables, *(op.name for op in (*self.operators, *self.functions))}
+        names = [name for name in PART_NAMES if name not in taken][:MOST_PARTS]
+        nodes, width, count = list(plain_signs(self.nodes)), len(self.variables), 0
+        while count < len(names) and (places := repeated_part(nodes)):
+            part = nodes[places[0]]
+            for place in reversed(places):
+                nodes[place] = [Variable(width + count)]
+            nodes, count = [*nodes, *part], count + 1  # as one more member, for what it repeats
+        trees, names = split(tuple(nodes)), names[:count]
+        pending, order = dict(enumerate(trees[len(trees) - count :], width)), list[int]()
+        parts = dict(pending)
+        while pending:
+            ready = (i for i in pending if not any(Variable(j) in pending[i] for j in pending))
+            order.append(next(ready))
+            del pending[order[-1]]
+        variables = (*self.variables, *(names[order.index(index)] for index in parts))
+        own = tuple(node for tree in trees[: len(trees) - count] for node in tree)
+        found = {variables[index]: Expression(parts[index], variables) for index in order}
+        return Expression(own, variables, self.functions), found
+
+    def format(self, digits: int | None = None, *, abbreviate: bool = False) -> str:
+        """Text for people, with constants exact or rounded to `digits` significant digits.
+
+        It writes `a + 2` for `a - -2`. To `abbreviate` is to end with `where u = ...`.
+        """
+        formula, parts = self.abbreviated() if abbreviate else (self, {})
+        return formula._text(digits, plain_signs, parts)
+
+    def _text(
+        self,
+        digits: int | None,
+        rewrite: Callable[[Sequence[Node]], Sequence[Node]],
+        parts: dict[str, "Expression"],
+    ) -> str:
+        named = {op.name for each in (self, *parts.values()) for op in each.operators}
+        named |= {op.name for op in self.functions}
+        heads = [*map(signature, self.functions), *parts]
+        text, *bodies = (
+            infix(rewrite(each.nodes), each.variables, digits, named)
+            for each in (self, *self._bodies, *parts.values())
+        )
+        return text + " where " * bool(heads) + "; ".join(map("{} = {}".format, heads, bodies))
 
     def __str__(self) -> str:
-        return self.format()
+        return self._text(None, tuple, {})
 
     def __repr__(self) -> str:
-        return f"Expression({self.format()!r})"
+        return f"Expression({str(self)!r})"
 
     def __call__(self, X: ArrayLike) -> NDArray[np.float64]:
         """One float64 value for each row of `X`, (rows, variables); not finite where undefined.
@@ -175,8 +220,16 @@ class Expression:
         return f"${torchgp.to_latex(self, NOTEBOOK_DIGITS)}$"
 
 
-def definition(op: Operator, digits: int | None = None, named: Collection[str] = ()) -> str:
+def signature(op: Operator) -> str:
+    """An operator's name, with its arguments if it has a body: `bump(a)`."""
+    return (
+        f"{op.name}({', '.join(map(quote, op.body.variables))})"
+        if op.arity and op.body
+        else op.name
+    )
+
+
+def definition(op: Operator, digits: int | None = None) -> str:
     """The text that `Operator.parse` reads, of an operator that has a body."""
     assert op.body is not None
-    arguments = f"({', '.join(map(quote, op.body.variables))})" if op.arity else ""
-    return f"{op.name}{arguments} = {infix(op.body.nodes, op.body.variables, digits, named)}"
+    return f"{signature(op)} = {infix(op.body.nodes, op.body.variables, digits)}"
