@@ -110,7 +110,8 @@ def shoot(
         places, scales = np.arange(size), np.zeros(lanes)
 
         for s in range(len(segments)):
-            row, end, piece, pieces_end = segments[s]
+            row, end = segments[s, 0], segments[s, 1]
+            piece, pieces_end = segments[s, 2], segments[s, 3]
             for j in range(states):
                 place = first_start + s * states + j
                 for lane in range(lanes):
@@ -174,7 +175,8 @@ def shoot(
                         value = values[0]
                         if len(paths):
                             paths[p, row, j] = value
-                        if j >= measured.shape[1] or (root := roots[row, j]) == 0:
+                        root = roots[row, j] if j < measured.shape[1] else 0.0
+                        if root == 0:
                             continue
                         for lane in range(lanes):
                             values[lane] = (values[lane] - value) * scales[lane] * root
