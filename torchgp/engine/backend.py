@@ -11,20 +11,19 @@ from torch import Tensor
 from torchgp.engine.data import HOST, Block, Data, moved
 from torchgp.engine.linking import Linked
 
-EASE, STIFFEN = 0.15, 5.0  # the damping's factors after a step that helped, and one that did not
 #: Float32 cannot tell what is left of a column once less than this share of its square is.
 PURSUIT_RESOLUTION = 2e-6
 
 
 class Descent(NamedTuple):
-    """The settings of Levenberg-Marquardt, for a back end that has the whole method."""
+    """The settings of Levenberg-Marquardt."""
 
     iterations: int
     damping: float  # of the first step
     least_damping: float
     tolerance: float
-    ease: float = EASE
-    stiffen: float = STIFFEN
+    ease: float = 0.15  # the damping's factor after a step that helped
+    stiffen: float = 5.0  # and after one that did not
 
 
 class Pursuit(NamedTuple):

@@ -1,35 +1,32 @@
-"""Levenberg-Marquardt on a whole batch of programs, each with its own damping."""
+"""Levenberg-Marquardt as an optimiser, for any objective."""
 
 import torch
+from torch import Tensor
 
-from torchgp.engine.backend import EASE, STIFFEN
-from torchgp.engine.kernels import kernel
+from torchgp.engine.data import as_array
+from torchgp.engine.levenberg_marquardt import Floats, descend
 from torchgp.fitting.objective import Effort, Objective, Optimum
 
 
 def levenberg_marquardt(objective: Objective, effort: Effort) -> Optimum:
-    """A step that does not help is not taken."""
+    """Within the back end where it can be, and else a step at a time."""
     if (found := objective.fused_levenberg_marquardt(effort)) is not None:
         return found
-    # The kernels work in place, on the host.
-    device, parameters = objective.start.device, objective.start.to("cpu", copy=True).contiguous()
-    gram = objective.gram(objective.start).cpu().contiguous()
-    first_sums, scale = gram[:, 0, 0].clone(), gram.diagonal(dim1=1, dim2=2)[:, 1:].clone()
-    damping, added = torch.full_like(first_sums, effort.damping), effort.damping * scale
-    settled, scale = ~first_sums.isfinite(), scale.contiguous()
-    overshot = torch.zeros_like(settled)
-    least = 4 * objective.precision  # below this damping, the equations' own rounding steers
-    for _ in range(effort.iterations):
-        effort.check()
-        step = objective.backend.solve(gram, added)
-        state = damping, settled, overshot, effort.tolerance, least
-        ceiling, all_settled = kernel("damping", "ceilings")(gram, step, *state)
-        if all_settled:
-            break
-        trial = objective.confined((parameters + step).to(device))
-        tried = objective.gram(trial, ceiling.to(device))
-        added = kernel("damping", "accept")(
-            gram, parameters, tried, trial, ceiling, damping, scale, overshot, least, EASE, STIFFEN
-        )
-    sums = (each.to(device) / objective.total_weight for each in (gram[:, 0, 0], first_sums))
-    return Optimum(parameters.to(device), *sums)
+
+    def there(values: Floats) -> Tensor:
+        return torch.from_numpy(values).to(objective.start.device)
+
+    def equations(parameters: Floats, ceiling: Floats | None) -> Floats:
+        limit = None if ceiling is None else there(ceiling)
+        return as_array(objective.gram(there(parameters), limit))
+
+    def solve(gram: Floats, added: Floats) -> Floats:
+        return as_array(objective.backend.solve(torch.from_numpy(gram), torch.from_numpy(added)))
+
+    def confined(parameters: Floats) -> Floats:
+        return as_array(objective.confined(there(parameters)))
+
+    method = objective.descent(effort), effort.check, confined
+    return objective.optimum(
+        *map(there, descend(as_array(objective.start), equations, solve, *method))
+    )

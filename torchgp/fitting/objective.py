@@ -35,6 +35,14 @@ class Objective(ABC):
         """The whole of the method in one call to the back end, where that has it."""
         return None
 
+    def descent(self, effort: "Effort") -> Descent:
+        """Levenberg-Marquardt's settings. Below the least damping, rounding would steer."""
+        return Descent(effort.iterations, effort.damping, 4 * self.precision, effort.tolerance)
+
+    def optimum(self, parameters: Tensor, sums: Tensor, first_sums: Tensor) -> "Optimum":
+        """With the sums of the loss made into losses."""
+        return Optimum(parameters, sums / self.total_weight, first_sums / self.total_weight)
+
     def confined(self, parameters: Tensor) -> Tensor:
         """The nearest parameters that are allowed."""
         return parameters
@@ -108,8 +116,5 @@ def fused(
 ) -> Optimum | None:
     """Levenberg-Marquardt within the back end, for an objective that is the sum over `views`."""
     views = [(programs.at(objective.start), data) for programs, data in views]
-    descent = Descent(effort.iterations, effort.damping, 4 * objective.precision, effort.tolerance)
-    if (found := objective.backend.levenberg_marquardt(views, descent, effort.check)) is None:
-        return None
-    parameters, *sums = found
-    return Optimum(parameters, *(each / objective.total_weight for each in sums))
+    found = objective.backend.levenberg_marquardt(views, objective.descent(effort), effort.check)
+    return None if found is None else objective.optimum(*found)

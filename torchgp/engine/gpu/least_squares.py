@@ -1,7 +1,7 @@
 """The kernels of the normal equations and of Levenberg-Marquardt, with no Jacobian in memory.
 
 A block holds the derivatives of one tile of rows beside its tape, and adds their products to the
-normal equations. The method is that of `fitting/levenberg_marquardt.py`, for one program at a time.
+normal equations. The method is that of `engine/levenberg_marquardt.py`, for one program at a time.
 Vectors and matrices are float64 and `size` wide; entry 0 is the residual's, and a program touches
 only as many more as it has parameters. With groups, each program is fitted once for each.
 """

@@ -38,12 +38,14 @@ def load_all() -> None:
 
 @cache
 def kernel(module: str, name: str) -> Callable[..., Any]:
-    """The compiled function, for tensors on any device. Its results are on the first's device."""
+    """The compiled function, for arrays, or tensors on any device. Results are like the first."""
     with _LOCK:
         function = getattr(_module(module), name)
 
-    def call(first: Tensor, *others: Any) -> Any:
+    def call(first: Tensor | np.ndarray, *others: Any) -> Any:
         found = function(*[as_array(a) if isinstance(a, Tensor) else a for a in (first, *others)])
+        if not isinstance(first, Tensor):
+            return found
         if isinstance(found, tuple):
             return tuple([_tensor(each, first) for each in found])
         return _tensor(found, first)
