@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from torchgp.estimators.regressor import SymbolicRegressor as SymbolicRegressor
     from torchgp.estimators.transformer import SymbolicTransformer as SymbolicTransformer
     from torchgp.evolution.search import Search as Search
+    from torchgp.export.excel import excel_cells as excel_cells
     from torchgp.export.formats import export_model as export_model
     from torchgp.export.latex import to_latex as to_latex
     from torchgp.export.module import to_torch as to_torch
@@ -89,6 +90,7 @@ _EXPORTS = {
     "estimators.regressor": "SymbolicRegressor",
     "estimators.transformer": "SymbolicTransformer",
     "evolution.search": "Search",
+    "export.excel": "excel_cells",
     "export.formats": "export_model",
     "export.latex": "to_latex",
     "export.module": "to_torch",

@@ -80,7 +80,9 @@ def test_latex_compiles(tmp_path):
     latin = replace(hostile_formula(), variables=[re.sub("Привет|😀", "", n) for n in HOSTILE])
     models = [*map(wrapped, [*formulas(), latin]), grouped()]
     body = [f"\\[{export_model(model, 'latex')}\\]" for model in models]
-    body += [export_model(model, "latex-table") + "\n" for model in models]
+    body += [
+        model.export(to) + "\n" for model in models for to in ("latex-table", "latex-equation")
+    ]
     (tmp_path / "all.tex").write_text(
         r"\documentclass{article}\usepackage{amsmath, booktabs}\begin{document}"
         + "\n".join(body)
@@ -137,7 +139,8 @@ def test_the_front_as_csv_and_json():
 
 @pytest.mark.parametrize("to", FORMATS)
 def test_each_format_has_the_groups_constants_and_is_in_the_help(to):
-    assert ("0.30000000000000004" in export_model(grouped(), to)) == (to != "latex-table")
+    text = export_model(grouped(), to, 17)
+    assert ("0.30000000000000004" in text) == (to != "latex-table")
     assert to in re.split("[ ,;.]", HELP)
 
 

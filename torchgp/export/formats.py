@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from torchgp.errors import SettingsError, unknown
 from torchgp.export.c import C
+from torchgp.export.equation import latex_equation
+from torchgp.export.excel import excel_line
 from torchgp.export.front import front_csv, front_json
 from torchgp.export.latex import latex_formula, latex_table
 from torchgp.export.plain import counted
@@ -14,7 +16,9 @@ from torchgp.export.trees import Graphviz, Prefix
 
 FORMATS: dict[str, Callable[[Subject, int | None], str]] = {
     "latex": latex_formula,
+    "latex-equation": latex_equation,
     "latex-table": latex_table,
+    "excel": excel_line,
     "sympy": lambda *given: SymPy(*given).text(),
     "numpy": lambda *given: NumPy(*given).text(),
     "jax": lambda *given: Jax(*given).text(),

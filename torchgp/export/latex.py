@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import ClassVar
 
 from torchgp.export.printer import Rule, Text
@@ -11,6 +12,7 @@ from torchgp.language.expression import Expression
 from torchgp.language.printing import ATOM, OR, POWER
 
 SCORE_DIGITS = 4
+PACKAGES = r"% Needs \usepackage{amsmath, booktabs}"
 _COMMANDS = {letter: rf"\{name}" for name, letter in GREEK.items()}
 _ESCAPES = (
     {character: f"\\{character}" for character in " #$%&_{}"}
@@ -103,14 +105,13 @@ def latex_table(model: Subject, digits: int | None = None) -> str:
         ]
         for member in front
     ]
-    head, *body = (
-        " & ".join(row) + r" \\"
-        for row in (["Size", *(headings[n] for n in scores), "Formula"], *rows)
-    )
-    lines = [
-        r"% Needs \usepackage{amsmath, booktabs}",
-        rf"\begin{{tabular}}{{r{'r' * len(scores)}l}}",
-        *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    head = ["Size", *(headings[name] for name in scores), "Formula"]
+    table = tabular([head, *rows], f"r{'r' * len(scores)}l")
+    return f"{PACKAGES}\n{table}\n"
+
+
+def tabular(rows: Sequence[Sequence[str]], alignment: str) -> str:
+    """A table whose first row is its head."""
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    lines = [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([rf"\begin{{tabular}}{{{alignment}}}", *lines, r"\end{tabular}"])

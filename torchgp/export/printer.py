@@ -67,8 +67,13 @@ class Printer:
                     visit(body)
                     found[op] = body
 
-        visit(self.expression)
+        for formula in self.formulas():
+            visit(formula)
         return found
+
+    def formulas(self) -> list[Expression]:
+        """All that is printed, definitions aside."""
+        return [self.expression]
 
     def body(self, op: Operator) -> Expression | None:
         return op.body

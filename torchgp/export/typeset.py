@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from torchgp.export.printer import Printer, Rule, Text, filled
+from torchgp.language.expression import Expression
 from torchgp.language.operators import OPERATORS, Operator
 from torchgp.language.printing import ATOM, POWER, PRODUCT, SUM
 
@@ -16,7 +17,7 @@ _NAMES = (
 )
 GREEK = dict(zip(_NAMES.split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", strict=True))
 _LETTER = re.compile(
-    rf"([A-Za-z{''.join(GREEK.values())}]|{'|'.join(GREEK)})(?:_?([0-9]+)|_([A-Za-z]))?"
+    rf"([A-Za-z{''.join(GREEK.values())}]|{'|'.join(GREEK)})(?:_?([0-9]+)|_([A-Za-z]+))?"
 )
 _FUNCTIONS = {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}
 #: A fraction needs brackets only where it is raised to a power.
@@ -38,6 +39,22 @@ class Typeset(Printer):
     subscript: str
     superscript_e: Rule
 
+    def __init__(
+        self,
+        expression: Expression,
+        digits: int | None = None,
+        *,
+        abbreviate: bool = False,
+        beside: Sequence[str] = (),
+    ) -> None:
+        """To `abbreviate` is to write a repeated part once. `beside` are other names in use."""
+        self.beside = beside
+        expression, self.parts = expression.abbreviated(beside) if abbreviate else (expression, {})
+        super().__init__(expression, digits)
+
+    def formulas(self) -> list[Expression]:
+        return [self.expression, *self.parts.values()]
+
     def letter(self, letter: str) -> str:
         raise NotImplementedError
 
@@ -55,10 +72,19 @@ class Typeset(Printer):
     def times(self, left: str, right: str) -> str:
         raise NotImplementedError
 
-    def text(self, groups: Mapping[str, Mapping[str, float]] | None = None) -> str:
-        """The formula, and under it its definitions and each of the `groups`' constants."""
+    def text(
+        self, groups: Mapping[str, Mapping[str, float]] | None = None, heads: Sequence[str] = ()
+    ) -> str:
+        """The formula, and under it its definitions and each of the `groups`' constants.
+
+        `heads` are what stands before each member's equals sign.
+        """
         members, equals = self.members(self.expression), self.symbol("=")
         rows = [each.text for each in members]
+        rows[: len(heads)] = map(f"{{}} {equals} {{}}".format, heads, rows)
+        for name, part in self.parts.items():
+            lead = self.word("where\N{NO-BREAK SPACE}") + self.name(name)
+            rows.append(f"{lead} {equals} {self.members(part)[0].text}")
         for op, body in self.definitions().items():
             head = self.apply(op, *(Text(self.name(name)) for name in body.variables))
             rows.append(f"{head.text} {equals} {self.members(body)[0].text}")
@@ -76,7 +102,7 @@ class Typeset(Printer):
 
     @cached_property
     def _letters(self) -> Counter[_Letter | None]:
-        names = {self.expression.variables[index] for index in self.expression.used_columns}
+        names = {*self.beside, *(f.variables[i] for f in self.formulas() for i in f.used_columns)}
         for op, body in self.definitions().items():
             names |= {op.name, *body.variables}
         return Counter(map(_as_letter, names))
@@ -87,7 +113,8 @@ class Typeset(Printer):
             return self.word(name)
         if letter.subscript is None:
             return self.letter(letter.letter)
-        written = self.numeral if letter.subscript.isdigit() else self.letter
+        written = self.letter if len(letter.subscript) == 1 else self.word
+        written = self.numeral if letter.subscript.isdigit() else written
         return filled(self.subscript, self.letter(letter.letter), written(letter.subscript))
 
     def function(self, op: Operator) -> str:

@@ -29,6 +29,7 @@ class Contents:
     group: str | None = None  # the column that says which group's constants a row takes
     #: Values of encoded columns that are known, though no variable stands for them: "colour=red".
     other_values: tuple[str, ...] = ()
+    encoded: tuple[str, ...] = ()  # the columns of text or dates of which variables were made
 
 
 def faults(contents: Contents) -> Iterator[str]:

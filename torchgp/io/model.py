@@ -141,6 +141,19 @@ class Fitted:
 
         return export_model(self._model(), to, digits)
 
+    def save_workbook(
+        self,
+        path: str | os.PathLike[str],
+        data: str | os.PathLike[str] | None = None,
+        *,
+        decimal: str | None = None,
+        digits: int | None = None,
+    ) -> None:
+        """Writes an .xlsx file of live formulas, filled with the rows of the table `data`."""
+        from torchgp.io.workbook_file import save_workbook
+
+        save_workbook(self._model().narrowed(), Path(path), data, decimal, digits)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the whole front to a JSON file that `load` reads."""
         model_file.write(Path(path), self._model())

@@ -85,6 +85,7 @@ class StoredModel(_Record):
     classes: _Row[Label] = ()
     group: str | None = None
     other_values: _Row[str] = ()
+    encoded: _Row[str] = ()
     operators: _ByName[_StoredOperator] = {}
     front: _Row[_StoredMember] = Field(min_length=1)
     pick: _Count
@@ -123,7 +124,7 @@ _SCORES = (
 )
 _LISTS = ("front", "ties", "guesses")
 _SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason", "polished", "outliers")
-_TABLE = ("target", "settings", "variables", "task", "group", "other_values")
+_TABLE = ("target", "settings", "variables", "task", "group", "other_values", "encoded")
 
 
 def _fields(record: Any, names: tuple[str, ...]) -> dict[str, Any]:

@@ -56,6 +56,7 @@ class Run:
         settings: Settings,
         *,
         group: str = "group",
+        encoded: tuple[str, ...] = (),
         validation_groups: ArrayLike | None = None,
         extrapolate: ArrayLike | None = None,
         ranks: Ranks | None = None,
@@ -85,6 +86,7 @@ class Run:
                 problem, settings.validation, seed, validation_groups, extrapolate
             )
         self.problem, self.settings = problem, settings  # whose limits count from the first start
+        self.encoded = encoded  # the columns of text or dates of which inputs were made
         self.group = group if getattr(problem, "groups", ()) else None
         self.target = getattr(problem, "target", ", ".join(problem.outputs))
         #: The best so far, once an exception has ended `execute`.
@@ -182,6 +184,7 @@ class Run:
             problem.outputs,
             "regression" if isinstance(problem, TableProblem) else "custom",
             group=self.group,
+            encoded=self.encoded,
         )
         if isinstance(problem, Classification):
             return replace(model, task="classification", classes=problem.classes)

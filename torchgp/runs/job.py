@@ -80,6 +80,7 @@ class Job:
 
         from torchgp.runs.driver import Run  # after the table's mistakes, as torch is slow to load
 
+        keywords["encoded"] = tuple(table.encoded)
         if options.group is not None:
             keywords["group"] = options.group
         if options.validation_group is not None:

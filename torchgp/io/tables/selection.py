@@ -127,6 +127,15 @@ def read_grouped_inputs(
         return _inputs(table, numbers, variables, known), labels
 
 
+def read_columns(
+    source: str | Path, names: Sequence[str], labels: Sequence[str], decimal: str | None
+) -> list[np.ndarray]:
+    """Each of `names` by itself: as labels if it is among those, and else as an input."""
+    with _opened(source, decimal) as (table, numbers):
+        columns = with_encoded(table, numbers, names).pick(list(names))
+        return [read_labels(c, numbers) if c.name in labels else numbers.read(c) for c in columns]
+
+
 def _inputs(
     table: Table, numbers: NumberReader, variables: Sequence[str], known: Sequence[str]
 ) -> np.ndarray:
