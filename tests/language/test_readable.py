@@ -6,7 +6,7 @@ from hypothesis import given
 
 from export_cases import X
 from oracle import VARIABLES, formulas
-from torchgp import Expression, r2_text
+from torchgp import Expression, FormulaError, r2_text
 from torchgp.display.text import told_apart
 
 
@@ -52,6 +52,25 @@ def test_readable_text_has_the_same_values(first, second):
     assert not re.search(r"[-+] -|-\(-?[\d.]+\)(?!\*\*)", formula.format())
     read = Expression.parse(formula.format(), VARIABLES)
     np.testing.assert_array_equal(read(rows), formula(rows))
+    assert Expression.parse(formula.format(abbreviate=True), VARIABLES) == read
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("u where u = a; u = 2*a", "defined twice"),
+        ("u where u = v + a; v = b", "before it is defined"),
+        ("a where a = 2*b", "is a column"),
+        (
+            "u0 where u30 = a" + "".join(f"; u{i - 1} = u{i}*u{i}" for i in range(30, 0, -1)),
+            "nodes",
+        ),
+    ],
+    ids=range(4),
+)
+def test_a_part_has_one_meaning_and_a_bounded_size(text, message):
+    with pytest.raises(FormulaError, match=message):
+        Expression.parse(text, ["a", "b"])
 
 
 def test_scores_have_the_digits_that_tell_them_apart():

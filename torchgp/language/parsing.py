@@ -43,9 +43,11 @@ class _Token(NamedTuple):
 def parse(
     text: str, variables: Sequence[str] | None, operators: Iterable[Operator] = ()
 ) -> Expression:
-    """Formulas that semicolons part and then, after "where", the functions that they call."""
+    """Formulas that semicolons part and then, after "where", their functions and named parts."""
     parser = _Parser(text, operators)
     functions = parser.functions()
+    if columns := parser.parts.keys() & set(variables or ()):
+        raise FormulaError(f'"{min(columns)}" is a column, so it cannot be defined after "where"')
     formula = parser.formula(variables, team=True)
     parser.finish()
     return limited(Expression(formula.nodes, formula.variables, functions))
@@ -83,6 +85,7 @@ class _Parser:
         self.nodes: list[Node] = []
         self.operators = OPERATORS | {op.name: op for op in operators}
         self.blanks: dict[str, Operator] | None = None
+        self.parts: dict[str, Expression] = {}  # that a name stands for, as in where u = 2*x
 
     def formula(self, variables: Sequence[str] | None, team: bool = False) -> Expression:
         self.nodes, self.open_ended = [], variables is None
@@ -105,7 +108,9 @@ class _Parser:
         else:
             return ()
         functions: list[Operator] = []
-        while self.accept(";" if functions else "where"):
+        while self.accept("where") or self.accept(";"):
+            if self.part():
+                continue
             functions.append(op := self.definition())
             if op.name in self.operators:
                 raise FormulaError(f'"{op.name}" is defined twice')
@@ -115,6 +120,19 @@ class _Parser:
         self.finish()
         self.tokens[place:], self.next = [_Token("end", "", word.position)], 0
         return tuple(functions)
+
+    def part(self) -> bool:
+        """Reads a definition such as `u = 2*x`, unless it has arguments or is a constant."""
+        start, name = self.next, self.take()
+        if name.kind == "name" and self.accept("=") and (body := self.formula(None)).variables:
+            if name.text in self.parts or name.text in self.operators:
+                raise FormulaError(f'"{name.text}" is defined twice')
+            if any(name.text in each.variables for each in (body, *self.parts.values())):
+                raise FormulaError(f'"{name.text}" is used before it is defined')
+            self.parts[name.text] = body
+            return True
+        self.next = start
+        return False
 
     def definition(self) -> Operator:
         if (name := self.take()).kind != "name":
@@ -186,6 +204,12 @@ class _Parser:
             self.call(token.text, nesting)
         elif self.is_number(token):
             self.nodes.append(self.number(token))
+        elif token.text in self.parts and token.text not in self.columns:
+            part = self.parts[token.text]
+            if len(self.nodes) + len(part.nodes) > MAX_CHARACTERS:
+                raise FormulaError(f"the formula has more than {MAX_CHARACTERS:,} nodes")
+            leaves = [self.leaf(name) for name in part.variables]
+            self.nodes += [leaves[n.index] if isinstance(n, Variable) else n for n in part.nodes]
         elif token.kind in ("name", "quoted"):
             self.nodes.append(self.leaf(self.name(token)))
         else:

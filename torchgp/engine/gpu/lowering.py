@@ -14,7 +14,7 @@ from torch import Tensor
 
 from torchgp.engine import codes
 from torchgp.engine.data import as_array, moved
-from torchgp.engine.generated import import_source
+from torchgp.engine.generated import compile_kernel, import_source
 from torchgp.engine.gpu import instructions
 from torchgp.engine.gpu.instructions import COUNT, HEADER, STACK_DEPTH, WORDS
 from torchgp.engine.linking import Linked
@@ -62,4 +62,8 @@ def sent(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
 def _kernel() -> Any:
     shapers = b"".join(Path(str(each.__file__)).read_bytes() for each in (codes, instructions))
     source = Path(__file__).with_name("lowerer.py").read_bytes()
-    return import_source(source, f"{numba.__version__}{sys.version}".encode() + shapers).lower
+    kernel = import_source(source, f"{numba.__version__}{sys.version}".encode() + shapers).lower
+    nodes, words = numba.int64[:, ::1], numba.int32[:, ::1]
+    trees = (nodes, numba.float64[:, ::1], nodes, numba.int64[::1])
+    compile_kernel(kernel, (*trees, words, words, numba.float64[::1]))
+    return kernel
