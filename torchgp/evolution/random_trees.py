@@ -74,24 +74,15 @@ class TreeSampler:
 
     def trees(self, nonterminals: Tensor, depth: int, method: str) -> Population:
         """One for each of `nonterminals`, of up to `depth` levels, or as many as its type needs."""
-        grammar, rng, count, known = (
-            self.grammar,
-            self.rng,
-            len(nonterminals),
-            self.grammar.nonterminals,
-        )
+        grammar, rng, count = self.grammar, self.rng, len(nonterminals)
+        known, room = grammar.nonterminals, grammar.max_size // len(grammar.architecture.parts)
         fan, depth = max(op.arity for op in grammar.branches), min(depth, grammar.max_depth)
-        while sum(fan**level for level in range(depth)) > grammar.max_size // len(
-            grammar.architecture.parts
-        ):
+        while sum(fan**level for level in range(depth)) > room:
             depth -= 1
         levels = torch.full((count,), depth, device=rng.device)
         full = torch.full((count,), method == "full", device=rng.device)
         if method == "ramped":
-            levels, full = (
-                levels - rng.below(max(depth - 1, 1), count),
-                rng.happens(0.5, count),
-            )
+            levels, full = levels - rng.below(max(depth - 1, 1), count), rng.happens(0.5, count)
         levels = levels.maximum(known.least_depths[nonterminals].long())
         most = sum(fan**level for level in range(max(depth, known.deepest, 1)))
         tables = *self._running_odds, known.takes, len(known.types), rng.uniform(count, most, 2)
@@ -100,22 +91,15 @@ class TreeSampler:
 
     @cached_property
     def _running_odds(self) -> tuple[Tensor, Tensor]:
-        by_level = self._operator_odds.unflatten(0, (-1, len(self._leaf_odds)))
-        return self._leaf_odds.cumsum(1), by_level.cumsum(2)
-
-    def operators(self, nonterminals: Tensor, levels: Tensor) -> Tensor:
-        """Operators whose arguments can end within `levels`; padding where there is none."""
-        known = self.grammar.nonterminals
-        room = levels.clamp(0, known.deepest)
-        return self.rng.by_row(self._operator_odds, room * len(known.depths) + nonterminals)
+        return self._leaf_odds.cumsum(1), self.operator_odds.cumsum(2)
 
     @cached_property
-    def _operator_odds(self) -> Tensor:
-        """(levels * nonterminals, codes)."""
+    def operator_odds(self) -> Tensor:
+        """(levels, nonterminals, codes): of those whose arguments can end within so many levels."""
         grammar, known = self.grammar, self.grammar.nonterminals
         odds = grammar.odds.new_zeros(FIRST_VARIABLE).scatter(0, grammar.codes, grammar.odds)
         levels = torch.arange(known.deepest + 1, device=grammar.device)[:, None, None]
-        return (odds * (known.depths[:, :FIRST_VARIABLE] <= levels)).flatten(0, 1)
+        return odds * (known.depths[:, :FIRST_VARIABLE] <= levels)
 
     def individuals(self, count: int, depth: int, method: str) -> Population:
         """Whole individuals, a tree for each part, by "full", "grow" or "ramped"."""

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from torchgp.engine.codes import ADD, CONSTANT, FIXED, MUL, PAD, POW, SUB
-from torchgp.engine.editing import apply, compact, splice, subtree
+from torchgp.engine.codes import ADD, CODE, CONSTANT, MUL, POW, SUB
+from torchgp.engine.editing import apply, splice, subtree, trimmed
+from torchgp.engine.kernels import kernel
 from torchgp.engine.population import Population
 from torchgp.evolution.random_trees import TreeSampler
 
-INNER_ODDS = 2.0  # of an operator being chosen for a variation, against a leaf
+LEAF_ODDS = 0.5  # of being chosen for a variation, against an operator
 SUBTREE_DEPTH = 3
 RESCALED_SHARE = 0.6  # of new subtrees, which get the size of the old
 FIRST_PLACE_ODDS = 2.3  # of the old subtree being an inserted operator's first argument
@@ -25,11 +28,15 @@ class Variation(TreeSampler):
     #: (programs,): the usual size of each tree's values, so that new constants suit the data
     magnitude: Callable[[Population], Tensor]
 
-    def node(self, trees: Population, marks: Tensor | bool = True) -> tuple[Tensor, Tensor]:
-        """One of the nodes in `marks` of each tree, and the nonterminal of its place."""
-        odds = (trees.codes != PAD) + (INNER_ODDS - 1) * (trees.arities > 0)
-        node = self.rng.among(odds * marks)
-        return node, self.nonterminals(trees).gather(1, node[:, None])[:, 0]
+    def node(
+        self, trees: Population, wanted: Tensor | None = None, leaf_odds: float = LEAF_ODDS
+    ) -> tuple[Tensor, Tensor]:
+        """A node of each tree and its nonterminal, which is the `wanted` one if any can be."""
+        among = np.full(len(trees), -1) if wanted is None else wanted
+        places = trees.vocabulary.arity_table, self.nonterminals(trees), among
+        return kernel("mutation", "nodes")(
+            trees.codes, *places, leaf_odds, self.rng.uniform(len(trees))
+        )
 
     def nonterminals(self, trees: Population) -> Tensor:
         """The nonterminal of each node."""
@@ -42,15 +49,12 @@ class Variation(TreeSampler):
         grammar = self.grammar
         if not (self.settings.rescale and grammar.has("mul")) or grammar.keeps_whole:
             return trees
-        factor = size / self.magnitude(trees)
-        where = (
-            where
-            & factor.isfinite()
-            & (factor != 0)
-            & grammar.nonterminals.depths[nonterminal, MUL].isfinite()
-        )
-        weight = grammar.leaves(CONSTANT * where, factor.where(where, 0.0))
-        return apply(MUL * where, trees, weight)
+        factor = (size / self.magnitude(trees)).where(where & self._multiplies[nonterminal], 0.0)
+        return _edited("scaled", trees, factor)
+
+    @cached_property
+    def _multiplies(self) -> Tensor:
+        return self.grammar.nonterminals.depths[:, MUL].isfinite()
 
     def replace(
         self, trees: Population, node: Tensor, nonterminal: Tensor, old: Population, new: Population
@@ -60,58 +64,41 @@ class Variation(TreeSampler):
         return splice(trees, node, self.scaled(new, self.magnitude(old), nonterminal, rescaled))
 
 
+def _edited(name: str, trees: Population, *arguments: object) -> Population:
+    return trees.with_nodes(*kernel("mutation", name)(*trees.nodes, *arguments))
+
+
 def crossover(first: Population, second: Population, v: Variation) -> Population:
     """Each of `first` with one subtree from `second`, and then the other way round."""
     node, nonterminal = v.node(first)
-    other, found = v.node(second, v.nonterminals(second) == nonterminal[:, None])
+    other, found = v.node(second, nonterminal)
     both, count = Population.stack([first, second]), len(first)
     node, nonterminal = torch.cat([node, other]), torch.cat([nonterminal, found])
     given = subtree(both, node)
-    taken = Population.stack([given[count:], given[:count]]).where(
-        nonterminal == nonterminal.roll(count), given
-    )
+    own = torch.arange(2 * count)
+    taken = given[own.roll(count).where(nonterminal == nonterminal.roll(count), own)]
     return v.replace(both, node, nonterminal, given, taken)
 
 
 def point(trees: Population, v: Variation) -> Population:
     """One node becomes another that takes the same arguments."""
-    grammar, node = v.grammar, v.rng.among(trees.codes != PAD)[:, None]
-    old, arity, nonterminal = (
-        each.gather(1, node) for each in (trees.codes, trees.arities, v.nonterminals(trees))
-    )
-    takes = grammar.nonterminals.takes
-    alike = (takes[grammar.codes] == takes[old]).all(2) & (grammar.codes != old)
-    odds = grammar.odds * (
-        alike & grammar.nonterminals.depths[nonterminal, grammar.codes].isfinite()
-    )
-    operator = grammar.codes[v.rng.among(odds)][:, None].where(odds.any(1, keepdim=True), old)
-    leaf, constant = v.leaves(nonterminal)
-    return trees.with_nodes(
-        trees.codes.scatter(1, node, leaf.where(arity == 0, operator)),
-        trees.constants.scatter(1, node, constant * (arity == 0)),
-    )
+    node, nonterminal = v.node(trees, leaf_odds=1.0)
+    tables = v.grammar.nonterminals.takes, trees.vocabulary.arity_table
+    choices = *v.leaves(nonterminal), v.operator_odds[-1, nonterminal]
+    return _edited("point", trees, node, *choices, *tables, v.rng.uniform(len(trees)))
 
 
 def new_subtree(trees: Population, v: Variation) -> Population:
     """A subtree is replaced by a random one."""
     node, nonterminal = v.node(trees)
-    return v.replace(
-        trees,
-        node,
-        nonterminal,
-        subtree(trees, node),
-        v.trees(nonterminal, SUBTREE_DEPTH, "ramped"),
-    )
+    new = v.trees(nonterminal, SUBTREE_DEPTH, "ramped")
+    return v.replace(trees, node, nonterminal, subtree(trees, node), new)
 
 
 def _shrunk(trees: Population, v: Variation, only_arguments: bool) -> Population:
-    node, nonterminal = v.node(trees, trees.arities > 0)
-    start, node_column = trees.start_of(node)[:, None], node[:, None]
-    below = (trees.positions >= start) & (trees.positions < node_column)
-    below &= v.nonterminals(trees) == nonterminal[:, None]
-    if only_arguments:
-        below &= trees.parents == node_column
-    kept = v.rng.among(below).where(below.any(1), node)
+    node, nonterminal = v.node(trees, leaf_odds=0.0)
+    places = trees.vocabulary.arity_table, v.nonterminals(trees), node, only_arguments
+    kept = kernel("mutation", "descendants")(trees.codes, *places, v.rng.uniform(len(trees)))
     return v.replace(trees, node, nonterminal, subtree(trees, node), subtree(trees, kept))
 
 
@@ -129,10 +116,7 @@ def insert(trees: Population, v: Variation) -> Population:
     """An operator is put above a node. Its other arguments are small, or reuse a subtree."""
     grammar, rng, count = v.grammar, v.rng, len(trees)
     node, nonterminal = v.node(trees)
-    old, code = (
-        subtree(trees, node),
-        v.operators(nonterminal, torch.full_like(nonterminal, grammar.nonterminals.deepest)),
-    )
+    old, code = subtree(trees, node), rng.by_row(v.operator_odds[-1], nonterminal)
     nonterminals = grammar.nonterminals.arguments(code, nonterminal)
     welcome = (nonterminals == nonterminal[:, None]).double()
     welcome[:, 0] *= FIRST_PLACE_ODDS
@@ -143,7 +127,7 @@ def insert(trees: Population, v: Variation) -> Population:
     inner, others = v.scaled(old, spread, nonterminal, unary & rng.happens(0.7, count)), []
     for position in range(nonterminals.shape[1] - 1):
         wanted = nonterminals.gather(1, (position + (place <= position).long())[:, None])[:, 0]
-        donor, found = v.node(trees, v.nonterminals(trees) == wanted[:, None])
+        donor, found = v.node(trees, wanted)
         other = v.trees(wanted.clamp(min=0), 1, "grow")
         other = other.where(rng.happens(0.7, count) | (found != wanted), subtree(trees, donor))
         other = v.scaled(
@@ -160,38 +144,24 @@ def insert(trees: Population, v: Variation) -> Population:
 
 def constant(trees: Population, v: Variation) -> Population:
     """Some constants are scaled at random, which restarts their refinement elsewhere."""
-    shape = trees.codes.shape
-    chosen = (trees.codes == CONSTANT) & v.rng.happens(0.3, *shape)
-    chosen |= trees.is_constant & (trees.positions == v.rng.among(trees.is_constant)[:, None])
-    factor = v.rng.normal(*shape).exp() * (1 - 2 * v.rng.happens(0.2, *shape))
-    return trees.with_nodes(
-        trees.codes.masked_fill(chosen, CONSTANT), trees.constants * factor.where(chosen, 1.0)
-    )
+    rng, shape = v.rng, trees.codes.shape
+    certain = rng.among(trees.is_constant)
+    return _edited("jittered", trees, certain, rng.normal(*shape), rng.uniform(*shape))
 
 
 def round_exponents(trees: Population, v: Variation) -> Population:
     """Tuned exponents that are near a whole or half number are fixed there."""
-    per_unit = 1 + v.rng.happens(0.4, len(trees), 1)
-    nearest = (trees.constants * per_unit).round() / per_unit
-    near = (nearest - trees.constants).abs() < 0.1 + 0.6 * v.rng.uniform(len(trees), 1)
-    chosen = (trees.codes == CONSTANT) & (trees.codes.roll(-1, 1) == POW) & near
-    return trees.with_nodes(
-        trees.codes.masked_fill(chosen, FIXED), nearest.where(chosen, trees.constants)
-    )
+    return _edited("rounded_exponents", trees, v.rng.uniform(len(trees), 2))
 
 
 def loosen(trees: Population, v: Variation) -> Population:
     """Some nodes get a factor of 1, an offset of 0 or an exponent of 1 for refinement to move."""
-    grammar, shape = v.grammar, trees.codes.shape
-    allowed = (MUL * grammar.has("mul"), ADD * grammar.has("add"), POW * grammar.has("pow"))
-    join = trees.sizes.new_tensor(allowed)[v.rng.below(3, *shape)]
-    chosen = v.rng.happens(1.5 / trees.sizes[:, None], *shape)
-    chosen |= trees.positions == v.node(trees)[0][:, None]
-    chosen &= (trees.codes != PAD) & ~trees.is_constant & (join != PAD)
-    chosen &= grammar.nonterminals.is_real(v.nonterminals(trees))
-    codes = torch.stack([trees.codes, CONSTANT * chosen, join * chosen], 2)
-    neutral = (chosen & (join != ADD)).double()
-    return compact(trees, codes, torch.stack([trees.constants, neutral, 0 * neutral], 2))
+    joins = np.array([CODE[name] * v.grammar.has(name) for name in ("mul", "add", "pow")])
+    real, uniforms = (
+        v.grammar.nonterminals.is_real(v.nonterminals(trees)),
+        v.rng.uniform(*trees.codes.shape, 2),
+    )
+    return trimmed(_edited("loosened", trees, v.node(trees)[0], real, joins, uniforms))
 
 
 def blend(trees: Population, v: Variation) -> Population:

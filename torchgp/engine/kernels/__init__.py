@@ -22,7 +22,17 @@ from torchgp.engine.data import as_array
 from torchgp.engine.generated import import_source
 from torchgp.language import operators
 
-MODULES = ("shapes", "editing", "rewriting", "drawing", "ranking", "damping", "library", "pursuit")
+MODULES = (
+    "shapes",
+    "editing",
+    "rewriting",
+    "drawing",
+    "mutation",
+    "ranking",
+    "damping",
+    "library",
+    "pursuit",
+)
 _HERE = Path(__file__).parent
 #: The files that shape every kernel, which Numba's cache would not watch.
 _SHAPERS = (_HERE / "common.py", *(Path(str(m.__file__)) for m in (codes, primitives, operators)))

@@ -48,6 +48,16 @@ def helper(function: Callable[..., Any], fastmath: Any = False) -> Any:
 
 
 @helper
+def choice(bounds: Floats, uniform: float) -> int:
+    """A choice by the running sum of the odds; 0 if all are zero."""
+    drawn, low, high = uniform * bounds[-1], 0, len(bounds) - 1
+    while low < high and bounds[-1] > 0:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if bounds[middle] <= drawn else (low, middle)
+    return low
+
+
+@helper
 def arity_of(arities: Ints, code: int) -> int:
     """`arities` is by code, and its last stands for every variable."""
     return arities[min(code, FIRST_VARIABLE)]

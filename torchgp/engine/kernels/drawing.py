@@ -10,22 +10,12 @@ from torchgp.engine.kernels.common import (
     Ints,
     Ints2,
     Marks,
+    choice,
     compiled,
-    helper,
 )
 from torchgp.engine.nonterminals import ABSENT, SAME
 
 GROW_BRANCHING = 0.6  # the chance that a grown tree goes on below a node
-
-
-@helper
-def _choice(bounds: Floats, uniform: float) -> int:
-    """By the running sum of the odds; 0 if all are zero."""
-    drawn, low, high = uniform * bounds[-1], 0, len(bounds) - 1
-    while low < high and bounds[-1] > 0:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if bounds[middle] <= drawn else (low, middle)
-    return low
 
 
 @compiled
@@ -36,7 +26,7 @@ def choices(odds: Floats2, rows: Ints, uniforms: Floats) -> Ints:
         for place in range(1, odds.shape[1]):
             bounds[row, place] += bounds[row, place - 1]
     for place in range(len(rows)):
-        found[place] = _choice(bounds[rows[place]], uniforms[place])
+        found[place] = choice(bounds[rows[place]], uniforms[place])
     return found
 
 
@@ -63,9 +53,9 @@ def random_trees(
             waiting -= 1
             nonterminal, left = places[waiting, 0], places[waiting, 1]
             which, branching = uniforms[tree, size, 0], uniforms[tree, size, 1]
-            code = _choice(leaves[nonterminal], which)
+            code = choice(leaves[nonterminal], which)
             if code == PAD or size == 0 or full[tree] or branching < GROW_BRANCHING:
-                code = _choice(operators[min(left, len(operators) - 1), nonterminal], which) or code
+                code = choice(operators[min(left, len(operators) - 1), nonterminal], which) or code
             codes[tree, size] = code
             size += 1
             for kind in takes[code]:  # the last argument is drawn first, and the whole reversed
