@@ -1,5 +1,7 @@
 """The application: its commands, and how a mistake ends it."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -43,6 +45,10 @@ for command in (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # torch and Numba make many objects that last. Looking for cycles among them, as they are
+    # made and again at the exit, would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a column's name need not fit the locale
             stream.reconfigure(errors="backslashreplace")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import searching
 from oracle import evaluate, inputs
 from torchgp import DataError, Expression, Regression, Search, Settings
 from torchgp.evolution import search as driver
@@ -243,3 +244,10 @@ def test_a_long_approximation_to_every_printed_digit_does_not_end_the_search():
     far = np.array([1.0, 10.0, 100.0])  # where an approximation would have left the law
     assert result.best.expression(far[:, None]) == pytest.approx(7.3 * np.exp(-2.9 / (far - 0.8)))
     assert result.stop_reason == "exact"
+
+
+def test_a_default_device_of_the_users_does_not_move_the_trees():
+    X = np.random.default_rng(0).uniform(1, 2, (40, 2))
+    with torch.device("meta"):
+        found = searching.best(Regression(X, 3 * X[:, 0] / X[:, 1]), 2)
+    assert str(found.expression) == "3*x0/x1"

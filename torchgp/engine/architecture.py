@@ -82,10 +82,12 @@ class Architecture:
 
     @cached_property
     def is_template(self) -> bool:
+        """Whether every part is a blank with arguments of its own."""
         return all(part.arguments is not None for part in self.parts)
 
     @property
     def on_columns(self) -> bool:
+        """Whether every part's variables are the table's columns."""
         return all(part.on_columns for part in self.parts)
 
     @cached_property

@@ -66,6 +66,7 @@ class Data:
 
     @property
     def target(self) -> Tensor:
+        """`y`, for code that needs there to be one."""
         assert self.y is not None, "this data has no target"
         return self.y
 
@@ -74,6 +75,7 @@ class Data:
         return self.changed(X=self.X[rows], y=y, weights=weights)
 
     def changed(self, **changes: Any) -> "Data":
+        """A copy with some of the constructor's arguments replaced."""
         names = ("X", "y", "weights", "dtype", "device", "loss")
         return Data(**{name: getattr(self, name) for name in names} | changes)
 
@@ -117,6 +119,7 @@ class Data:
 
     @cached_property
     def total_weight(self) -> Tensor | int:
+        """The sum of the weights, or else the number of rows."""
         if self.weights is None:
             return len(self)
         return self.weights.sum(dtype=torch.float64).to(self.device)

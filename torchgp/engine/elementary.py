@@ -21,6 +21,7 @@ class Elementary:
     """
 
     def replace(self: Any, mask: Any, other: Any) -> Any:
+        """`other` where `mask` holds."""
         return self.like(other).where(mask, self)
 
     def series(self: Any, coefficient: Callable[[int], float], bound: float) -> Any:
@@ -34,12 +35,15 @@ class Elementary:
         return total
 
     def sign(self: Any) -> Any:
+        """1, -1 or 0."""
         return self.like(0.0).replace(self > 0, 1.0).replace(self < 0, -1.0)
 
     def minimum(self: Any, other: Any) -> Any:
+        """NaN if either is."""
         return self.where((self < other) | (self != self), other)
 
     def maximum(self: Any, other: Any) -> Any:
+        """NaN if either is."""
         return self.where((self > other) | (self != self), other)
 
     def __pow__(self: Any, other: Any) -> Any:
@@ -54,9 +58,11 @@ class Elementary:
         return result.where_needed(self.like(1.0).copysign(self) < 0, of_negative_base)
 
     def tan(self: Any) -> Any:
+        """The sine over the cosine."""
         return self.sin() / self.cos()
 
     def atan(self: Any) -> Any:
+        """A series about 0, pi/4 or pi/2, whichever is nearest."""
         size = self.abs()
         steep, middling = size > math.tan(3 * math.pi / 8), size > math.tan(math.pi / 8)
         above = size.replace(middling, size - 1).replace(steep, -1.0)
@@ -66,9 +72,11 @@ class Elementary:
         return ratio.fma(series, base).copysign(self)
 
     def asin(self: Any) -> Any:
+        """By the arctangent, in a form that is accurate near 1."""
         return (self / ((1 - self) * (1 + self)).sqrt()).atan()
 
     def acos(self: Any) -> Any:
+        """By the arctangent of the half angle."""
         return 2 * ((1 - self) / (1 + self)).sqrt().atan()
 
     def expm1(self: Any) -> Any:
@@ -77,20 +85,24 @@ class Elementary:
         return small.where(self < 0.5, self.replace(self > 40, 40.0).exp() - 1)
 
     def tanh(self: Any) -> Any:
+        """By `expm1`, which keeps it accurate near 0."""
         grown = (2 * self.abs()).expm1()
         return (grown / (grown + 2)).copysign(self)
 
     def cosh(self: Any) -> Any:
+        """Finite wherever the true value is."""
         root = (0.5 * self.abs()).exp()  # exp itself overflows a little before cosh does
         return 0.5 * root * root + 0.5 / (root * root)
 
     def sinh(self: Any) -> Any:
+        """By `expm1`, which keeps it accurate near 0."""
         grown = self.abs().expm1()
         small = 0.5 * (grown + grown / (grown + 1))
         return small.replace(self.abs() > 30, self.cosh()).copysign(self)
 
 
 def value(op: Operator, a: Any, b: Any) -> Any:
+    """The operator's result, with a truth value as 1 or 0. A unary one ignores `b`."""
     result = op.function(*(a, b)[: op.arity])
     return a.like(1.0).where(result, 0.0) if op.gives == BOOLEAN else result
 

@@ -24,6 +24,7 @@ class Linked:
     parameters: Tensor  # (programs, parameters) float64, zero where a program has fewer
 
     def at(self, parameters: Tensor) -> "Linked":
+        """The same programs with other parameters."""
         return Linked(self.trees, self.slots, parameters)
 
     def frozen(self) -> "Linked":
@@ -38,6 +39,7 @@ class Linked:
 
     @property
     def constants(self) -> Tensor:  # (programs, nodes)
+        """The trees' constants, with the parameters in their slots."""
         return kernel("shapes", "written")(self.trees.constants, self.slots, self.parameters)
 
 

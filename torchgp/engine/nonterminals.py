@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchgp.engine.architecture import Architecture
 from torchgp.engine.codes import CONSTANT, FIRST_OPERATOR, FIRST_VARIABLE, FIXED, PAD, Vocabulary
+from torchgp.engine.kernels import kernel
 from torchgp.engine.trees import Trees
 from torchgp.errors import SettingsError
 from torchgp.language.operators import ANY, REAL, Operator
@@ -97,19 +98,12 @@ class Nonterminals:
         """(programs, nodes): the nonterminal of each node's place."""
         if self.uniform:
             return torch.zeros_like(trees.codes)
-        part = trees.parts.clamp(0, len(self.roots) - 1)
-        if len(self.types) == 1:
-            return part
-        parents, heights = trees.parents, trees.heights
-        position = (heights - heights.gather(1, parents)).clamp(0, self.takes.shape[1] - 1)
-        kind = self.takes[trees.codes.gather(1, parents), position]
-        kind = kind.where(
-            parents != trees.positions, self.roots[part] % len(self.types) * (not roots_are_real)
+        shape, roots = (trees.parents, trees.heights, trees.parts), self.roots
+        if roots_are_real:
+            roots = roots - roots % len(self.types)
+        return kernel("shapes", "nonterminals")(
+            trees.codes, *shape, self.takes, roots, len(self.types)
         )
-        source = parents.where(kind == SAME, trees.positions)
-        for _ in range((trees.width // 2).bit_length()):
-            source = source.gather(1, source)
-        return part * len(self.types) + kind.gather(1, source).clamp(min=0)
 
     def arguments(self, codes: Tensor, nonterminals: Tensor) -> Tensor:
         """(..., arguments): what operators in `nonterminals` ask for; negative if absent."""

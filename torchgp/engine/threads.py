@@ -7,7 +7,7 @@ and on a busy machine they make it many times slower.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -27,15 +27,20 @@ def thread_count() -> int:
 
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[None]:
-    """Moves the work from torch's threads to `n_jobs` of the pool's: -1 is every core."""
+    """Moves the work from torch's threads to `n_jobs` of the pool's: -1 is every core.
+
+    Meanwhile new tensors are the host's, as on the pool's threads, whatever the user's default.
+    """
     before = torch.get_num_threads()
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     wanted = thread_count() if n_jobs is None else n_jobs if n_jobs > 0 else cores + 1 + n_jobs
     token = _COUNT.set(max(min(wanted, cores), 1))
     torch.set_num_threads(1)
+    # A device's context slows every torch call, so it is entered only where it is needed.
+    host = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
     try:
-        with _native_pools().limit(limits=1):
+        with _native_pools().limit(limits=1), host:
             yield
     finally:
         torch.set_num_threads(before)

@@ -41,7 +41,7 @@ def assess(children: Population, state: State, env: Environment, rng: Random) ->
         loss = torch.cat([state.loss, env.loss(children, samples.many)])
         return Assessed(born, born, loss, Refinement(0, state.loss.new_zeros(()), 0.0))
 
-    chosen = torch.arange(len(children), device=env.device)
+    chosen = torch.arange(len(children))
     if share < 1:
         chosen = rng.uniform(len(children)).argsort()[: max(round(share * len(children)), 1)]
     began = time.perf_counter()

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from torchgp.engine.data import Data
+from torchgp.engine.data import HOST, Data
 from torchgp.engine.devices import backend_for, device_for_search
 from torchgp.engine.kernels import load_all
 from torchgp.engine.linking import link
@@ -31,14 +31,13 @@ SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is s
 class Environment:
     """What a search works with and never changes: problem, settings, grammar and back end."""
 
-    noisy = NOISY
+    noisy, device = NOISY, HOST
 
     def __init__(self, problem: Problem, settings: Settings, seed: int, rank: int = 0) -> None:
         self.problem, self.settings, self.seed, self.rank = problem, settings, seed, rank
         #: Trees live on the host. The back end does all that grows with rows, on `compute_device`.
-        self.device = torch.device("cpu")
         self.compute_device = device_for_search(settings.device, *problem.X.shape)
-        grammar = self.grammar = build_grammar(problem, settings, self.device)
+        grammar = self.grammar = build_grammar(problem, settings, HOST)
         self.guesses = guesses(settings.guess, grammar)
         self.backend = backend_for(settings.backend, self.compute_device, grammar.vocabulary)
         # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
@@ -74,7 +73,7 @@ class Environment:
     def island_of(self) -> Tensor:
         """(programs,): the island of each place in the population."""
         count = self.population_size
-        return torch.arange(count, device=self.device) * self.islands // count
+        return torch.arange(count) * self.islands // count
 
     def under(self, scorer: Scorer) -> "Environment":
         """The same with a state's `scorer`, which may have learnt the noise since the start."""
@@ -84,7 +83,7 @@ class Environment:
 
     def rng(self, *key: int) -> Random:
         """The stream of random numbers for `key`, in this search."""
-        return Random(self.device, self.seed, self.rank, *key)
+        return Random(HOST, self.seed, self.rank, *key)
 
     def check(self) -> None:
         """Call it between the stages of a generation; it raises when the search must stop."""

@@ -34,9 +34,7 @@ def with_guesses(state: State, env: Environment) -> State:
         return state
     guesses, loss, _ = env.refine(env.guesses, state.samples.reference.data, env.iterations)
     archive = state.archive.add(Archive(guesses, loss, torch.ones_like(loss)), env)
-    seat = torch.arange(len(env.island_of), device=env.device) - torch.searchsorted(
-        env.island_of, env.island_of
-    )
+    seat = torch.arange(len(env.island_of)) - torch.searchsorted(env.island_of, env.island_of)
     free, which = seat >= len(guesses), (seat + env.island_of) % len(guesses)
     population = state.population.where(free, guesses[which])
     loss = state.loss.where(free, env.loss(guesses, state.samples.many)[which])

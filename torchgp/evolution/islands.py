@@ -29,7 +29,7 @@ class Islands:
     @classmethod
     def new(cls, env: Environment) -> "Islands":
         """Islands with no history."""
-        zeros = torch.zeros(env.islands, dtype=torch.long, device=env.device)
+        zeros = torch.zeros(env.islands, dtype=torch.long)
         return cls(zeros, zeros, zeros.double() + torch.inf, zeros, zeros + env.grammar.max_size)
 
     def advance(self, score: Tensor, noisy: bool, env: Environment) -> "Islands":
@@ -39,7 +39,7 @@ class Islands:
         """
         gained = score < self.record - GAIN
         stall = (self.stall + 1) * ~gained
-        number = torch.arange(env.islands, device=env.device)
+        number = torch.arange(env.islands)
         patience = (env.settings.restart_after or 2**60) * (1 + 2 * noisy)
         lives = (stall < patience) | (number == score.argmin())
         starts, most = self.starts + ~lives, env.grammar.max_size

@@ -44,7 +44,7 @@ def migrate(state: State, env: Environment, peers: Peers) -> State:
         torch.stack([own.codes.double(), own.constants]),
         (0, 0, 0, CAPACITY_PER_NODE * width - len(own)),
     )
-    others = peers.gather(message).to(env.device)
+    others = peers.gather(message)
     others = torch.cat([others[: peers.rank], others[peers.rank + 1 :]])
     codes, constants = others.transpose(0, 1).flatten(1, 2)
     migrants = trimmed(own.with_nodes(codes.long(), constants)[codes[:, 0] > 0])

@@ -27,6 +27,7 @@ LEAST_LINKED = 1000
 
 
 def build_grammar(problem: Problem, settings: Settings, device: torch.device) -> Grammar:
+    """The operators, parts and rules that the settings allow for the problem."""
     records, variables = settings.records(), problem.variables
     architecture = _architecture(problem, settings, records)
     operators = (*records, *(part.call for part in architecture.parts[: architecture.subroutines]))

@@ -40,7 +40,7 @@ def random_children(state: State, env: Environment, rng: Random) -> list[Offspri
     )
     crossed, copied = offspring[: 2 * pairs], offspring[2 * pairs :]
     if pairs and settings.crossover is not None:
-        mates = crossed.programs[torch.arange(2 * pairs, device=env.device).roll(pairs)]
+        mates = crossed.programs[torch.arange(2 * pairs).roll(pairs)]
         arguments = grammar, crossed.programs, mates, rng.generator
         crossed = replace(
             crossed, programs=supplied.children("crossover", settings.crossover, *arguments)

@@ -131,7 +131,7 @@ def resample(reference: Reference, origin: Origin, env: Environment) -> Samples:
             return data.changed(dtype=dtype)
         return draw([misses], misses.mean(), rows, rng.generator).of(data, dtype)
 
-    relevance = torch.ones(data.X.shape[1], device=env.device)
+    relevance = torch.ones(data.X.shape[1])
     if len(relevance) > COMBINED_VARIABLES:
         if (clues := scorer.clues(leader, data.thinned(RELEVANCE_ROWS))) is not None:
             relevance = reference.relevance.to(clues)

@@ -74,7 +74,7 @@ def _read(arrays: Arrays, env: Environment) -> State:
     def tensor(name: str, dtype: torch.dtype, *shape: int) -> Tensor:
         if shape and arrays[name].shape != shape:
             raise ValueError(f"{name} has the shape {arrays[name].shape}, not {shape}")
-        return torch.tensor(arrays[name], dtype=dtype, device=env.device)
+        return torch.tensor(arrays[name], dtype=dtype)
 
     def programs(name: str) -> Population:
         codes = _recoded(tensor(f"{name}_codes", torch.long), arrays["operators"].tolist(), env)

@@ -36,6 +36,7 @@ def _sizes(start: Tensor) -> Tensor:
 
 
 def adam(objective: Objective, effort: Effort) -> Optimum:
+    """Kingma and Ba's method, with steps in proportion to each parameter's size."""
     best, parameters = _Best(objective), objective.start
     rate, gradient = (effort.learning_rate or ADAM_RATE) * _sizes(parameters), best.first_gradient
     mean = square = torch.zeros_like(parameters)

@@ -13,6 +13,7 @@ from torchgp.fitting.objective import Effort, Objective, Optimiser, Optimum
 
 
 def leave_alone(objective: Objective, effort: Effort) -> Optimum:
+    """The optimiser that only scores the start."""
     loss = objective.loss(objective.start)
     return Optimum(objective.start, loss, loss)
 
@@ -39,5 +40,6 @@ def resolve_optimiser(method: str | Callable[..., Any]) -> Optimiser:
 
 
 def optimise(optimiser: Optimiser, objective: Objective, effort: Effort) -> Optimum:
+    """Runs `optimiser`, unless it has no step to take or no parameter to move."""
     idle = effort.iterations == 0 or objective.start.numel() == 0
     return (leave_alone if idle else optimiser)(objective, effort)

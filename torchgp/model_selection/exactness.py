@@ -108,5 +108,6 @@ def _from_inputs(program: Population, scorer: RowScorer, X: Tensor) -> Tensor:
 
 
 def explained(residual: Tensor, tolerance: Tensor) -> bool:
+    """Whether the residuals are within their tolerance on the whole, and none far outside it."""
     ratio = (residual / tolerance).abs()
     return bool((ratio.square().mean() <= 1) & (ratio.max() <= WORST_ROW))

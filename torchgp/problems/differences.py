@@ -51,6 +51,7 @@ class FitnessObjective(Objective):
         return places.split(max(_CELLS // (copies * cells), 1)) if len(places) else ()
 
     def errors(self, parameters: Tensor) -> Tensor:
+        """(programs, cases): the loss on each of the fitness's cases."""
         every = torch.arange(len(parameters), device=parameters.device)
         results = [self.results(some, parameters[some]) for some in self._pieces(every, 1)]
         return self.fitness.losses(torch.cat(results or [parameters.new_empty(0, 1)]))

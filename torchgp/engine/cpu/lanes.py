@@ -61,9 +61,11 @@ class Integers(_Vector):
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
 
     def is_odd(self) -> "Integers":
+        """A mask of the odd lanes."""
         return self.wrap(self.builder.trunc(self.value, self.of(ir.IntType(1))))
 
     def any(self) -> ir.Value:
+        """One bit: whether this mask holds in any lane."""
         packed = self.builder.bitcast(self.value, ir.IntType(self.value.type.count))
         return self.builder.icmp_unsigned("!=", packed, packed.type(0))
 
@@ -85,6 +87,7 @@ class Lanes(_Vector, Elementary):
         return 32 if self.value.type.element == ir.FloatType() else 64
 
     def intrinsic(self, name: str, *others: "Lanes | float") -> Self:
+        """A call of LLVM's function `name` on this vector and `others`."""
         kind = self.value.type
         signature = ir.FunctionType(kind, [kind] * (1 + len(others)))
         full_name = f"llvm.{name}.v{kind.count}f{self.width}"
@@ -107,15 +110,19 @@ class Lanes(_Vector, Elementary):
         return self.wrap(self.builder.fneg(self.value))
 
     def abs(self) -> Self:
+        """Without the sign."""
         return self.intrinsic("fabs")
 
     def sqrt(self) -> Self:
+        """NaN below zero."""
         return self.intrinsic("sqrt")
 
     def floor(self) -> Self:
+        """Rounded down, and still floats."""
         return self.intrinsic("floor")
 
     def copysign(self, other: Self) -> Self:
+        """With the sign of `other`."""
         return self.intrinsic("copysign", other)
 
     def fma(self, factor: "Lanes | float", term: "Lanes | float") -> Self:
@@ -123,6 +130,7 @@ class Lanes(_Vector, Elementary):
         return self.intrinsic("fma", factor, term) if HAS_FMA else self * factor + term
 
     def where(self, mask: Integers, other: "Lanes | float") -> Self:
+        """These lanes where `mask` holds, and those of `other` elsewhere."""
         return self.wrap(self.builder.select(mask.value, self.value, self.like(other).value))
 
     def where_needed(self, mask: Integers, slow: Callable[[], Self]) -> Self:
@@ -136,16 +144,20 @@ class Lanes(_Vector, Elementary):
         return self.wrap(merged)
 
     def bits(self) -> Integers:
+        """The same bits, as integers."""
         integers = self.of(ir.IntType(self.width))
         return Integers(self.builder, self.builder.bitcast(self.value, integers))
 
     def from_bits(self, bits: Integers) -> Self:
+        """`bits` as floats of this vector's kind."""
         return self.wrap(self.builder.bitcast(bits.value, self.value.type))
 
     def widened(self) -> Self:
+        """As float64."""
         return self.wrap(self.builder.fpext(self.value, self.of(ir.DoubleType())))
 
     def narrowed(self) -> Self:
+        """As float32."""
         return self.wrap(self.builder.fptrunc(self.value, self.of(ir.FloatType())))
 
     def sum(self) -> ir.Value:

@@ -28,16 +28,19 @@ _INTEGERS, _DOUBLES, _CUBE = int64[:, ::1], float64[:, ::1], float64[:, :, ::1]
 
 
 def kernels() -> ModuleType:
+    """`kernels.py`, compiled or loaded on the first call."""
     with _LOCK:
         return _kernels()
 
 
 def expander() -> ModuleType:
+    """`expander.py`, likewise."""
     with _LOCK:
         return _expander()
 
 
 def integrator() -> ModuleType:
+    """`integrator.py`, likewise."""
     with _LOCK:
         return _integrator()
 

@@ -24,8 +24,11 @@ _FORMATS = {32: _Format(np.float32, 23, 127, 1e5), 64: _Format(np.float64, 52, 1
 
 
 class Maths(Lanes):
+    """Vectors with the functions that LLVM would compute lane by lane."""
+
     @property
     def format(self) -> _Format:
+        """The layout of these floats."""
         return _FORMATS[self.width]
 
     @property
@@ -52,6 +55,7 @@ class Maths(Lanes):
         return self.from_bits((power + self.format.bias) << self.format.mantissa)
 
     def exp(self) -> Self:
+        """A power of two times a series in what is left."""
         limit = (self.format.bias + self.format.mantissa + 3) * math.log(2)
         clamped = self.replace(self > limit, limit)
         power, rest = clamped.replace(clamped < -limit, -limit)._reduce(_LOG_2, 2)
@@ -61,6 +65,7 @@ class Maths(Lanes):
         return excess.fma(first, first) * self._two_to(power - half)
 
     def log(self) -> Self:
+        """The exponent's share, plus a series in the mantissa."""
         _, mantissa, bias, _ = self.format
         subnormal = self < 2.0 ** (1 - bias)
         bits = self.replace(subnormal, self * 2.0**mantissa).bits()
@@ -90,10 +95,13 @@ class Maths(Lanes):
         return result.where_needed(self.abs() > reducible, of_huge_angle)
 
     def sin(self) -> Self:
+        """Of an angle in radians."""
         return self._sine(0)
 
     def cos(self) -> Self:
+        """The sine, a quarter of a turn on."""
         return self._sine(1)
 
     def erf(self) -> Self:
+        """The C library's, lane by lane."""
         return self.libm("erf")

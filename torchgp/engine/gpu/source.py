@@ -38,11 +38,13 @@ class Block(Elementary):
         self.lines, self.name, self.width = lines, name, width
 
     def let(self, expression: str) -> Self:
+        """Assigns `expression` to a new name."""
         # Names are unique within the function, since Triton wants one type for a name in a branch.
         self.lines.append(f"t{len(self.lines)} = {expression}")
         return type(self)(self.lines, f"t{len(self.lines) - 1}", self.width)
 
     def like(self, other: Any) -> Self:
+        """`other`, with a number made into a tensor of this one's shape and type."""
         if isinstance(other, type(self)):
             return other
         return self.let(f'tl.full(a.shape, float("{float(other)!r}"), a.dtype)')
@@ -64,15 +66,19 @@ class Block(Elementary):
         return self * -1.0  # Triton subtracts from zero, which loses the sign of a zero
 
     def sqrt(self) -> Self:
+        """Correctly rounded, which Triton's plain root is not in float32."""
         return self.let(f"tl.{'sqrt_rn' if self.width == 32 else 'sqrt'}({self.name})")
 
     def where(self, mask: Self, other: Any) -> Self:
+        """This where `mask` holds, and `other` elsewhere."""
         return self.let(f"tl.where({mask.name}, {self.name}, {self.like(other).name})")
 
     def where_needed(self, mask: Self, slow: Callable[[], Self]) -> Self:
+        """`slow()` where `mask` holds. It is computed regardless."""
         return slow().where(mask, self)
 
     def copysign(self, other: Self) -> Self:
+        """With the sign of `other`, even that of a zero."""
         negative, size = (
             self.let(f"{other.name}.to(tl.int{self.width}, bitcast=True) < 0"),
             self.abs(),

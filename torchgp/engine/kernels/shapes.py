@@ -17,6 +17,7 @@ from torchgp.engine.kernels.common import (
     is_link,
     size_of,
 )
+from torchgp.engine.nonterminals import SAME
 
 
 @compiled
@@ -75,6 +76,30 @@ def along_parents(parents: Ints2, marks: Ints2, downwards: bool) -> Ints2:
                 found[tree, node] += found[tree, parent]
             elif parent != node:
                 found[tree, parent] += found[tree, node]
+    return found
+
+
+@compiled
+def nonterminals(
+    codes: Ints2,
+    parents: Ints2,
+    heights: Ints2,
+    parts: Ints2,
+    takes: Ints2,
+    roots: Ints,
+    types: int,
+) -> Ints2:
+    """For each node, its part and the type that its parent asks for there, as one number."""
+    found = np.empty(codes.shape, np.int64)
+    for tree in range(len(codes)):
+        for node in range(codes.shape[1] - 1, -1, -1):
+            parent, part = parents[tree, node], min(max(parts[tree, node], 0), len(roots) - 1)
+            if parent == node:
+                found[tree, node] = roots[part]
+                continue
+            argument = min(max(heights[tree, node] - heights[tree, parent], 0), takes.shape[1] - 1)
+            kind = takes[codes[tree, parent], argument]
+            found[tree, node] = found[tree, parent] if kind == SAME else part * types + max(kind, 0)
     return found
 
 

@@ -66,6 +66,6 @@ def extended(
 def _reuse(atoms: Population, partners: Population, env: Environment) -> Population:
     """`atoms`, and each of `partners` times and over each of them."""
     forms = env.grammar.forms(["a*b", "a/b"])
-    axes = [torch.arange(len(each), device=env.device) for each in (forms, partners, atoms)]
+    axes = [torch.arange(len(each)) for each in (forms, partners, atoms)]
     form, partner, atom = torch.cartesian_prod(*axes).unbind(1)
     return Population.stack([atoms, substitute(forms[form], [partners[partner], atoms[atom]])])
