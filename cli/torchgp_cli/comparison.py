@@ -13,15 +13,18 @@ from torchgp_cli.terminal import console, table
 Parts = Collection[tuple[str, str]]  # each a score, and its median or its quartiles
 
 HEADINGS = {
+    **{"unexplained": "", "validation_unexplained": "held-out"},
     **{"loss": "loss", "validation_loss": "held-out", "accuracy": "accuracy"},
     **{"size": "size", "generations": "gens", "seconds": "seconds"},
 }
 #: What a table that is too wide gives up, in this order.
 SPARE = (
     *((name, "quartiles") for name in ("size", "seconds", "accuracy", "validation_loss")),
-    *(("generations", "quartiles"), ("loss", "quartiles")),
+    *((name, "quartiles") for name in ("validation_unexplained", "generations")),
+    *((name, "quartiles") for name in ("unexplained", "loss")),
     *((name, "median") for name in ("size", "seconds", "generations")),
 )
+_ASCII = str.maketrans("²\N{MINUS SIGN}", "2-")
 _UNLIMITED = 10**6
 
 
@@ -29,12 +32,16 @@ def print_comparison(comparison: Comparison, bootstrap: bool) -> None:
     screen = console()
     title = Text(printable(comparison.data, screen.encoding), "bold")
     arms, spared = _fullest(comparison, screen)
-    legend = ": medians" if ("loss", "quartiles") in spared else ": median [quartiles]"
+    legend = ": medians" if (comparison.measure, "quartiles") in spared else ": median [quartiles]"
+    measure = comparison.measure_name.translate(_ASCII)
+    legend += f"; the arms' losses differ in kind, so all are measured by {measure}" * (
+        measure != "loss"
+    )
     screen.print(title + Text(legend, "not bold dim"), arms)
     if comparison.seeds > 1:
         samples = "bootstrap samples" if bootstrap else "seeds"
         screen.print(f"\nForms, over {samples}{' and arms' * (len(comparison.arms) > 1)}:")
-        screen.print(table(screen, ["runs", "loss", "form"], comparison.forms, left=2))
+        screen.print(table(screen, ["runs", measure, "form"], comparison.forms, left=2))
     screen.print()
 
 
@@ -59,5 +66,6 @@ def _arms(comparison: Comparison, spared: Parts, screen: Console) -> Table:
             median, quartiles = arm.scores[name]
             shown = quartiles * ((name, "quartiles") not in spared)
             rows[-1].append(Text.assemble(median, (shown, "dim")))
-    headings = ["arm", "runs", *["solved"] * any_solved, *(HEADINGS[name] for name in scores)]
+    names = [HEADINGS[name] or comparison.measure_name.translate(_ASCII) for name in scores]
+    headings = ["arm", "runs", *["solved"] * any_solved, *names]
     return table(screen, headings, rows)

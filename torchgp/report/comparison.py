@@ -10,6 +10,13 @@ from numpy.typing import NDArray
 from torchgp.export.plain import counted
 
 SCORES = ("loss", "validation_loss", "r2", "accuracy", "size", "generations", "seconds")
+#: The columns of the settings that decide what a loss means.
+LOSS_SETTINGS = (
+    *("loss_setting", "huber_delta", "quantile", "weights", "sigma", "class_weight"),
+    *("target", "task"),
+)
+#: What stands for each score where those settings differ. Every row counts once in it.
+COMMON = {"loss": "unexplained", "validation_loss": "validation_unexplained"}
 #: The stops at which a run has found what it was looking for.
 #: "loss" is the reason for stop_loss, stop_relative_loss and stop_accuracy alike.
 SOLVED = ("loss", "exact")
@@ -30,7 +37,7 @@ class Arm(NamedTuple):
 
 class Form(NamedTuple):
     runs: str
-    loss: str
+    loss: str  # the median of the comparison's measure
     text: str
 
 
@@ -42,21 +49,46 @@ class Comparison:
     seeds: int
     arms: list[Arm]
     forms: list[Form]  # the commonest, and then one for all others
+    measure: str = "loss"  # of the pick; "unexplained" where the arms' losses are unlike
+    measure_name: str = "loss"
 
 
 def compare_arms(results: pd.DataFrame) -> list[Comparison]:
     """From the rows that `Sweep.run` gives. Each arm has the scores that any run has."""
-    scores, found = known_scores(results), []
-    for data, runs in results.groupby("data", sort=False):
+    found = []
+    for data, runs in with_common_measure(results).groupby("data", sort=False):
+        scores, done = known_scores(runs), _done(runs)
         arms = [_arm(str(name), own, scores) for name, own in runs.groupby("arm", sort=False)]
-        found.append(
-            Comparison(str(data), _done(runs)["seed"].nunique(), arms, _forms(_done(runs)))
-        )
+        measure = name = "loss"
+        if has_unlike_losses(runs):
+            measure, name = (
+                "unexplained",
+                "share wrong" if "accuracy" in scores else "1\N{MINUS SIGN}R²",
+            )
+        forms = _forms(done, measure)
+        found.append(Comparison(str(data), done["seed"].nunique(), arms, forms, measure, name))
     return found
 
 
-def known_scores(results: pd.DataFrame) -> list[str]:
-    return [name for name in SCORES if results[name].notna().any()]
+def has_unlike_losses(runs: pd.DataFrame) -> bool:
+    """Whether they differ in what their loss means."""
+    return any(runs[name].nunique(dropna=False) > 1 for name in LOSS_SETTINGS if name in runs)
+
+
+def with_common_measure(results: pd.DataFrame) -> pd.DataFrame:
+    """An earlier release did not record it, and its R² or accuracy comes nearest."""
+    results = results.reindex(columns=list(dict.fromkeys([*results, *COMMON.values()])))
+    accuracy, r2, own = (results[name].astype(float) for name in ("accuracy", "r2", "unexplained"))
+    return results.assign(unexplained=own.fillna(1 - accuracy.fillna(r2)))
+
+
+def known_scores(runs: pd.DataFrame) -> list[str]:
+    """Those that any of the `runs` has, and that can be compared between them."""
+    if has_unlike_losses(runs):  # R² follows each run's weights
+        return [
+            n for each in SCORES if runs[n := COMMON.get(each, each)].notna().any() and n != "r2"
+        ]
+    return [name for name in SCORES if runs[name].notna().any()]
 
 
 def quartiles(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -87,8 +119,8 @@ def _spread(values: NDArray[np.float64]) -> Spread:
     return Spread(median, f" [{low}, {high}]" * (low != high))
 
 
-def _forms(done: pd.DataFrame) -> list[Form]:
-    forms = done.groupby("form")["loss"].agg(["size", "median"])
+def _forms(done: pd.DataFrame, measure: str) -> list[Form]:
+    forms = done.groupby("form")[measure].agg(["size", "median"])
     forms = forms.sort_values(["size", "median"], ascending=[False, True])
     found = [
         Form(f"{count}/{len(done)}", f"{loss:.3g}", form)

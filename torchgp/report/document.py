@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
@@ -13,10 +14,11 @@ from plotly.offline import get_plotlyjs
 
 from torchgp.errors import RunError
 from torchgp.export.plain import strict_json
-from torchgp.report.panels import TEMPLATE, Panel
+from torchgp.report.panels import DARK, TEMPLATE, Panel
 
 MAX_BYTES = 9_500_000
 _ATTEMPTS = 8
+_BREAKS, _SHORT = re.compile(r"(?<=[^*][*/(])(?!\*)"), 30
 _RESOLVED = 1e-3  # of its size, the least spread of a column that float32 is trusted to draw
 
 
@@ -36,7 +38,7 @@ class _Charts:
             {"dtype": dtype, "shape": shape, "bdata": base64.b64encode(data).decode()}
             for dtype, shape, data in self.arrays
         ]
-        return {"figures": self.figures, "arrays": arrays, "template": TEMPLATE}
+        return {"figures": self.figures, "arrays": arrays, "template": TEMPLATE, "dark": DARK}
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -59,9 +61,15 @@ def _fits_float32(values: np.ndarray) -> bool:
     return in_range and bool(np.ptp(known) > _RESOLVED * sizes.max())
 
 
+def _breakable(formula: str) -> Markup:
+    """A long one can end a line after an operator, so that no number need be cut in two."""
+    return Markup("<wbr>").join(_BREAKS.split(formula) if len(formula) > _SHORT else [formula])
+
+
 def render(template: str, **context: Any) -> str:
     assets = files(__package__) / "assets"
-    scripts = [get_plotlyjs(), (assets / "report.js").read_text("utf-8")]
+    own = [(assets / name).read_text("utf-8") for name in ("wrapping.js", "report.js")]
+    scripts = [get_plotlyjs(), *own]
     hashes = [base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in scripts]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "assets"),
@@ -70,6 +78,7 @@ def render(template: str, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["breakable"] = _breakable
     environment.globals["charts"] = _Charts()
     return environment.get_template(template).render(
         context, scripts=[Markup(each) for each in scripts], hashes=hashes

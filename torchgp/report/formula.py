@@ -1,34 +1,38 @@
 """Everything that the page shows of one member of the front."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from markupsafe import Markup
 
+from torchgp.display.text import shortened
 from torchgp.export.mathml import MathML
 from torchgp.export.printer import Text
 from torchgp.io.model import Model
 from torchgp.language.expression import Expression
-from torchgp.report.fit import fit_panels, targets_of
+from torchgp.report.fit import VIEWS
 from torchgp.report.listings import Listing, bounded, first_of
-from torchgp.report.panels import Panel, number, shortened
+from torchgp.report.panels import Panel, View, number
 from torchgp.report.rows import Rows
-from torchgp.report.search import DIGITS, scores
+from torchgp.report.scores import table_scores, training_scores
+from torchgp.report.search import digits_of
 from torchgp.report.tree import MAX_NODES, tree_panel
 
 MAX_TARGETS = 24
-_MAX_GROUPS, _BRIEF = 200, 200
+_MAX_GROUPS, _BRIEF = 500, 1000
 
 
 @dataclass(frozen=True)
 class Formula:
-    is_pick: bool
+    role: str  # pick, tie, guess, or empty
     scores: dict[str, str]
     brief: str
     text: str  # exact
     typeset: Markup | None
     constants: Listing | None
-    fits: dict[str, list[Panel]]  # by target
+    views: list[View]
     tree: Panel | None
 
     @property
@@ -36,19 +40,18 @@ class Formula:
         return " · ".join(f"{name} {text}" for name, text in self.scores.items())
 
 
-def formula_of(model: Model, rows: Rows | None, is_pick: bool) -> Formula:
+def formula_of(model: Model, rows: Rows | None, role: str) -> Formula:
     """Of the member that `model` uses."""
-    expression = model.expression_
-    is_drawn = expression.size <= MAX_NODES
-    targets = enumerate(targets_of(model)[:MAX_TARGETS])
+    member, expression = model.result.best, model.expression_
+    is_drawn, scores = expression.size <= MAX_NODES, training_scores(member, model.outputs)
     return Formula(
-        is_pick=is_pick,
-        scores=scores(model.result.best),
-        brief=shortened(expression.format(DIGITS), _BRIEF),
+        role=role,
+        scores=scores | table_scores(model, rows) if rows and rows.table else scores,
+        brief=shortened(expression.format(digits_of(member)), _BRIEF),
         text=bounded(str(expression)),
         typeset=Markup(_Equations(model).element()) if is_drawn else None,
         constants=_group_constants(model) or _standard_errors(model),
-        fits={} if rows is None else {name: fit_panels(model, rows, i) for i, name in targets},
+        views=list(islice(VIEWS[model.task](model, rows), MAX_TARGETS)) if rows else [],
         tree=tree_panel(expression, model.outputs) if is_drawn else None,
     )
 
@@ -67,7 +70,7 @@ class _Equations(MathML):
     """Writes each member of a model's formula after the name of what it gives."""
 
     def __init__(self, model: Model) -> None:
-        super().__init__(model.expression_, DIGITS)
+        super().__init__(model.expression_, digits_of(model.result.best))
         self.heads = [f"score({name})" if model.classes else name for name in model.outputs]
         if len(model.classes) == 2:
             self.heads = ["log odds"]
@@ -86,8 +89,9 @@ def _group_constants(model: Model) -> Listing | None:
     groups = model.group_constants()
     if not (names := list(next(iter(groups.values()), ()))):
         return None
+    digits = max(6, digits_of(model.result.best))
     rows = [
-        [shortened(group, _BRIEF), *(number(value, 6) for value in constants.values())]
+        [shortened(group, _BRIEF), *(number(value, digits) for value in constants.values())]
         for group, constants in list(groups.items())[:_MAX_GROUPS]
     ]
     note = first_of(len(rows), len(groups), "groups")
@@ -99,8 +103,16 @@ def _standard_errors(model: Model) -> Listing | None:
     if not any(errors):
         return None
     rows = [
-        [number(value, 6), "not estimated" if error is None else f"± {error:.2g}"]
+        [
+            number(value, _digits(value, error)),
+            "not estimated" if error is None else f"± {error:.2g}",
+        ]
         for value, error in zip(model.expression_.constants, errors, strict=True)
     ]
     note = "Given that this formula is right."
     return Listing(["constant", "standard error"], rows, [], note)
+
+
+def _digits(value: float, error: float | None) -> int:
+    """Six, or enough to reach the second digit of the error."""
+    return min(max(6, 2 + math.ceil(math.log10(abs(value) / error))), 17) if value and error else 6

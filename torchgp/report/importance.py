@@ -4,28 +4,34 @@ import numpy as np
 
 from torchgp.io.model import Model
 from torchgp.report import panels
-from torchgp.report.panels import BLUE, Panel, label, tooltip
+from torchgp.report.panels import BLUE, Panel, labels, tooltip
 from torchgp.report.rows import Rows, predictions, used_inputs
+from torchgp.report.scales import LINEAR, Scale
 
 _SHUFFLED_ROWS = 4000  # a small table is shuffled several times, which steadies the figures
 _MAX_BARS = 12
 
 
 @np.errstate(all="ignore")
-def importances(model: Model, rows: Rows, output: int | None = None) -> dict[str, float]:
+def importances(
+    model: Model, rows: Rows, output: int | None = None, scale: Scale = LINEAR
+) -> dict[str, float]:
     """Each variable's share of the rise in squared error when one column at a time is shuffled.
 
-    The error is that of one target, or of a classifier's probabilities. Largest first.
+    The error is that of one target along its `scale`, or of a classifier's probabilities. The
+    largest comes first.
     """
+    rows = rows.subset(~rows.set_aside)
     chance, repeats = np.random.default_rng(0), max(1, _SHUFFLED_ROWS // len(rows))
     again = np.tile(np.arange(len(rows)), repeats)
     X, groups = rows.X[again], None if rows.groups is None else rows.groups[again]
     chosen = slice(None) if output is None else [output]
-    actual = rows.y[again][:, chosen]
+    actual = scale.position(rows.y[again][:, chosen])
     unit = np.abs(actual).max() or 1.0  # so that squares neither overflow nor vanish
 
     def errors() -> np.ndarray:
-        return (((predictions(model, X, groups)[:, chosen] - actual) / unit) ** 2).sum(1)
+        predicted = scale.position(predictions(model, X, groups)[:, chosen])
+        return (((predicted - actual) / unit) ** 2).sum(1)
 
     before, rises = errors(), np.zeros(len(model.variables))
     for column in used_inputs(model, output):
@@ -38,8 +44,9 @@ def importances(model: Model, rows: Rows, output: int | None = None) -> dict[str
     return {model.variables[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable")}
 
 
-def importance_panel(model: Model, rows: Rows, output: int | None = None) -> Panel:
-    found = list(importances(model, rows, output).items())
+def importance_panel(model: Model, by_name: dict[str, float], output: int | None = None) -> Panel:
+    """Bars of the `importances`."""
+    found = list(by_name.items())
     names, shares = [name for name, _ in found[:_MAX_BARS]], [s for _, s in found[:_MAX_BARS]]
     used = {model.variables[column] for column in used_inputs(model, output)}
     bars = {
@@ -52,20 +59,21 @@ def importance_panel(model: Model, rows: Rows, output: int | None = None) -> Pan
         "textposition": "outside",
         "cliponaxis": False,
         "marker": {"color": BLUE},
-        "hovertext": [label(name, 100) for name in names],
+        "hovertext": labels(names, 100),
         "hovertemplate": tooltip("%{hovertext}: %{text}"),
         "showlegend": False,
     }
     layout = panels.axes(
-        "share of error when shuffled",
+        "share of the error",
         "",
         xaxis={
             "tickformat": ".0%",
             "range": [0, 1.24 * shares[0] or 1],
             "dtick": 0.1 if 0 < shares[0] < 0.4 else 0.25,
         },
-        yaxis=panels.ticks([label(name, 18) for name in names])
+        yaxis=panels.ticks(labels(names, 18))
         | {"range": [len(names) - 0.5, -0.5], "ticklabelstandoff": 4},
     )
-    note = f"the first {len(names)} of {len(found):,}" if len(found) > len(names) else ""
-    return Panel("Importance", [bars], layout, note)
+    note = f"; the first {len(names)} of {len(found):,}" * (len(found) > len(names))
+    note = f"when one input is shuffled{note}"
+    return Panel("Importance", [bars], layout, note, in_paper=False)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchgp.report.panels import shortened
+from torchgp.display.text import shortened
 
 _MAX_SETTINGS, _MAX_VALUE, _MAX_TEXT = 300, 500, 20_000
 

@@ -1,11 +1,12 @@
 """One chart as plain data in Plotly's schema, and the look that all charts share.
 
-A page holds hundreds of charts, and Plotly's own classes take longer to check one than it takes
-to compute it.
+The page, the Plotly figures and the figure for a paper all draw these. They are not Plotly's own
+classes, which take longer to check a chart than it takes to compute it.
 """
 
+import colorsys
 import html
-import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +14,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from torchgp.display.text import distinct, shortened
+from torchgp.export.plain import printable
+
 Trace = dict[str, Any]
 
-BLUE, ORANGE, GREY, INK = "#2563a8", "#d9631e", "#98a2b0", "#1c2430"
-_PALETTE = (BLUE, ORANGE, "#1b9e77", "#b5479b", "#c9a100", "#4cb0de", "#7a5195", "#8c5a3c")
+BLUE, ORANGE, RED, GREY, INK = "#3577c2", "#d9631e", "#e02b3c", "#98a2b0", "#1c2430"
+_PALETTE = (
+    *(BLUE, ORANGE, "#1b9e77", "#c2479f", "#c9a100"),
+    *("#4cb0de", "#8a63c9", "#9c6b4a", "#7f8894", "#7fae1b"),
+)
 COLOURS = len(_PALETTE)
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star")
+#: What stands for each colour on a dark page. The others suit both.
+DARK = {
+    **{"white": "#1b212b", INK: "#e3e8ef", "#465060": "#b4bdca", "#edf0f4": "#2a323f"},
+    **{"#c8cfd8": "#465163", "#f4f6f9": "#232b37", "#86b3e4": "#2f65a3", "#ffffff": "#1b212b"},
+    **{"#e8ecf1": "#333c4a", "#d3e4f8": "#234468", "#fde6d3": "#5c3a20"},
+}
 _MAX_POINTS = 1000  # of a line
-_MAX_LABEL = 40
+_MAX_LABEL, _TITLE_WIDTH = 40, 32
 
 _AXIS = {
     "automargin": True,
@@ -29,7 +43,7 @@ _AXIS = {
     "linecolor": "#c8cfd8",
     "showline": True,
     "zeroline": False,
-    "title": {"standoff": 8},
+    "title": {"standoff": 8, "font": {"size": 12}},
 }
 TEMPLATE = {
     "layout": {
@@ -51,24 +65,53 @@ class Panel:
     data: list[Trace]
     layout: dict[str, Any]
     note: str = ""
+    wide: bool = False  # it has a row of the page to itself
+    in_paper: bool = True
+    under: bool = False  # a paper's figure has it under the panel before, on the same x axis
 
 
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+@dataclass(frozen=True)
+class View:
+    """How a formula fits one target."""
+
+    target: str
+    scores: str  # on the rows at hand
+    panels: dict[str, list[Panel]]  # for "log" and "linear" axes, or one of them; the best first
+
+    def on(self, axes: str) -> list[Panel]:
+        """The panels on those `axes`, if it has them, and else on the best."""
+        return self.panels.get(axes) or next(iter(self.panels.values()))
 
 
 def label(text: object, length: int = _MAX_LABEL) -> str:
     """Text that Plotly shows as it is. It would read tags, `%{...}` and `$...$`."""
-    plain = shortened(" ".join(str(text).splitlines()), length)
+    plain = shortened(printable(" ".join(str(text).split())), length)
     return html.escape(plain, quote=False).replace("%", "&#37;").replace("$", "&#36;")
+
+
+def labels(names: Sequence[object], length: int = _MAX_LABEL) -> list[str]:
+    """A short `label` for each name, such that they still differ."""
+    return [label(each, 10 * len(each) + 1) for each in distinct(list(map(str, names)), length)]
+
+
+def title(text: str, width: int = _TITLE_WIDTH) -> str:
+    """The `label` of an axis, on as many lines as it needs. One may end at an underscore."""
+    [text] = distinct([printable(" ".join(text.split()))], 4 * width)
+    spaced = text.replace("_", "_\f")  # a form feed, which is no printable text, marks the place
+    lines = textwrap.wrap(spaced, width, replace_whitespace=False)
+    return "<br>".join(label(line.replace("\f", ""), width) for line in lines)
 
 
 def number(value: float | None, digits: int = 4) -> str:
     return "" if value is None else f"{value:.{digits}g}"
 
 
-def colour(index: int, opacity: float = 1) -> str:
+def colour(index: int, opacity: float = 1, count: int = COLOURS) -> str:
+    """One of `count` different colours."""
     red, green, blue = bytes.fromhex(_PALETTE[index % COLOURS][1:])
+    if count > COLOURS:
+        shares = colorsys.hls_to_rgb(0.6 + index / count, (0.38, 0.62, 0.5)[index % 3], 0.62)
+        red, green, blue = (round(255 * each) for each in shares)
     return f"rgba({red},{green},{blue},{opacity})"
 
 
@@ -95,27 +138,31 @@ def line(x: ArrayLike, y: ArrayLike, color: str, **style: Any) -> Trace:
     }
 
 
-def band(
-    x: NDArray[Any], low: NDArray[Any], high: NDArray[Any], index: int, opacity: float
-) -> Trace:
+def band(x: NDArray[Any], low: NDArray[Any], high: NDArray[Any], color: str) -> Trace:
     known = np.isfinite(low) & np.isfinite(high)
     x, low, high = x[known], low[known], high[known]
-    outline = line(np.r_[x, x[::-1]], np.r_[low, high[::-1]], colour(index), width=0)
-    return outline | {"fill": "toself", "fillcolor": colour(index, opacity)}
+    outline = line(np.r_[x, x[::-1]], np.r_[low, high[::-1]], color, width=0)
+    return outline | {"fill": "toself", "fillcolor": color}
 
 
-def dots(x: ArrayLike, y: ArrayLike, index: int, crowd: int, *lines: str) -> Trace:
-    """Rows of data, which are the fainter and smaller the more of them the chart has."""
-    size, opacity = (7, 0.7) if crowd <= 300 else (4.5, 0.45)
+def dots(x: ArrayLike, y: ArrayLike, index: int, count: int, crowd: int, *lines: str) -> Trace:
+    """One of `count` sets of rows. They are fainter and smaller, the more rows the chart has."""
+    size, opacity = (7, 0.8) if crowd <= 300 else (4.5, 0.45)
+    marker = {"color": colour(index, opacity, count), "symbol": SYMBOLS[index % len(SYMBOLS)]}
     return {
         "type": "scatter",
         "mode": "markers",
         "x": x,
         "y": y,
-        "marker": {"color": colour(index, opacity), "size": size},
+        "marker": marker | {"size": size},
         "hovertemplate": tooltip(*lines),
         "showlegend": False,
     }
+
+
+def named(trace: Trace, name: str) -> Trace:
+    """With an entry in the legend. `name` has been through `label`."""
+    return trace | {"name": name, "showlegend": True}
 
 
 def thinned(count: int, most: int = _MAX_POINTS) -> NDArray[np.intp]:
@@ -124,41 +171,3 @@ def thinned(count: int, most: int = _MAX_POINTS) -> NDArray[np.intp]:
         return np.arange(count)
     spread = np.r_[np.linspace(1, count, most // 2), np.geomspace(1, count, most // 2)]
     return np.unique(spread.round().astype(np.intp) - 1)
-
-
-class LossScale:
-    """A log axis with a floor that stands for zero; a linear one where a loss is negative."""
-
-    def __init__(self, losses: ArrayLike) -> None:
-        values = np.asarray(losses, np.float64)
-        values = values[np.isfinite(values)]
-        self.is_log = bool((values > 0).any() and not (values < 0).any())
-        self.floor: float | None = None
-        self.axis: dict[str, Any] = {"type": "linear"}
-        if not self.is_log:
-            return
-        least, most = np.log10([values[values > 0].min(), values.max()]).tolist()
-        if (values == 0).any():
-            least = max(math.floor(least - 1 - (most - least) / 8), -307)
-            self.floor = 10.0**least
-        # Plotly's own ticks between the powers of ten are bare digits, which crowd each other.
-        self.axis = {"type": "log", "tickformat": ".8~g"}
-        if most - least > 2.5:
-            self.axis = {"type": "log", "dtick": math.ceil((most - least) / 6)}
-        elif most - least > 0.6:
-            self.axis |= {"dtick": "D2", "minorloglabels": "complete"}
-
-    def __call__(self, losses: ArrayLike) -> NDArray[np.float64]:
-        """Where the losses are drawn."""
-        values = np.asarray(losses, np.float64)
-        values = np.where(np.isfinite(values), values, np.nan)
-        return values if self.floor is None else np.where(values == 0, self.floor, values)
-
-    def layout(self, x: str, y: str) -> dict[str, Any]:
-        layout = axes(x, y, yaxis=self.axis)
-        if self.floor is None:
-            return layout
-        rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
-        rule |= {"y0": self.floor, "y1": self.floor, "line": {"color": GREY, "dash": "dot"}}
-        words = {"text": "exactly 0", "textposition": "start", "yanchor": "bottom"}
-        return layout | {"shapes": [rule | {"label": words}]}

@@ -1,6 +1,7 @@
-"""The rows of data that a fit is drawn on."""
+"""The rows of data that a fit is scored and drawn on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,47 +14,104 @@ from torchgp.language.front import group_name
 
 MAX_ROWS = 2000  # more dots than this hide each other
 
+Floats = NDArray[np.float64]
+
 
 @dataclass(frozen=True)
 class Rows:
-    X: NDArray[np.float64]  # (rows, variables)
-    y: NDArray[np.float64]  # (rows, targets), or (rows, classes) with a 1 at each row's class
+    X: Floats  # (rows, variables)
+    y: Floats  # (rows, targets), or (rows, classes) with a 1 at each row's class
     groups: NDArray[np.str_] | None  # (rows,)
+    sigma: Floats | None  # (rows,)
+    weights: Floats | None  # (rows,); with sigmas, their inverse squares
+    numbers: NDArray[np.int64] | None  # (rows,): places in the user's table, from 0
+    set_aside: NDArray[np.bool_]  # (rows,): the search's gross errors
     total: int  # how many rows these were drawn from
+    table: str | None = None  # its name, unless they are the run's own training rows
+    most: int = MAX_ROWS  # that are drawn
 
     @classmethod
-    def of(cls, model: Model, X: NDArray[Any], y: NDArray[Any], groups: Any = None) -> "Rows":
-        """A sample of the rows, whose columns are in the model's order."""
+    def of(
+        cls,
+        model: Model,
+        X: NDArray[Any],
+        y: NDArray[Any],
+        groups: Any = None,
+        sigma: Any = None,
+        weights: Any = None,
+    ) -> "Rows":
+        """Those that have no empty cell. The columns are in the model's order."""
         if X.ndim != 2 or X.shape[1] != len(model.variables) or not len(X):
             raise DataError(f"expected X of shape (rows, {len(model.variables)}), got {X.shape}")
-        targets = 1 if model.classes else len(model.outputs)
-        if y.shape[:1] != X.shape[:1] or y.size != len(X) * targets:
-            raise DataError(f"expected y of shape ({len(X)}, {targets}), got {y.shape}")
-        if groups is not None and np.shape(groups) != (len(X),):
-            raise DataError(f"expected a group for each of {len(X)} rows, got {np.shape(groups)}")
-        kept = _drawn(len(X), MAX_ROWS)
-        y = y[kept].reshape(len(kept), targets)
-        inputs = _numbers(X[kept])
+        count, targets = len(X), 1 if model.classes else len(model.outputs)
+        if y.shape[:1] != (count,) or y.size != count * targets:
+            raise DataError(f"expected y of shape ({count}, {targets}), got {y.shape}")
+        for name, given in {"group": groups, "sigma": sigma, "weight": weights}.items():
+            if given is not None and np.shape(given) != (count,):
+                raise DataError(
+                    f"expected a {name} for each of {count} rows, got {np.shape(given)}"
+                )
+        if sigma is not None and (weights is not None or model.classes):
+            raise DataError("a sigma goes with neither weights nor a classifier; leave it out")
+        X, y = _numbers(X), y.reshape(count, targets)
         y = _one_hot(model, y[:, 0]) if model.classes else _numbers(y)
-        whole = np.isfinite(inputs).all(1) & np.isfinite(y).all(1)
+        whole = np.isfinite(X).all(1) & np.isfinite(y).all(1)
+        if sigma is not None:
+            if ((sigma := _numbers(sigma)) <= 0).any():
+                raise DataError(f"the sigma of row {np.argmax(sigma <= 0) + 1} is not above zero")
+            weights = (np.fmin.reduce(sigma) / sigma) ** 2
+        if weights is not None:
+            if ((weights := _numbers(weights)) < 0).any():
+                raise DataError(f"the weight of row {np.argmax(weights < 0) + 1} is negative")
+            whole &= np.isfinite(weights) & (weights > 0)
         if not whole.any():
             raise DataError("there is no row to plot: each has an empty or infinite cell")
-        if groups is not None:
-            labels = np.asarray(groups)[kept][whole].tolist()
-            groups = np.array([group_name(each) for each in labels])
-        total = len(X) if len(kept) < len(X) else int(whole.sum())
-        return cls(inputs[whole], y[whole], groups, total)
+        groups = None if groups is None else _names(groups)
+        marks = np.zeros(count, bool)
+        rows = cls(X, y, groups, sigma, weights, np.arange(count), marks, int(whole.sum()))
+        return rows if whole.all() else rows.subset(whole)
 
     def __len__(self) -> int:
         return len(self.X)
 
-    def at_most(self, count: int) -> "Rows":
-        kept = _drawn(len(self), count)
-        groups = None if self.groups is None else self.groups[kept]
-        return replace(self, X=self.X[kept], y=self.y[kept], groups=groups)
+    def subset(self, kept: NDArray[Any]) -> "Rows":
+        """Those at some places, or where a mask is true."""
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Rows(**own | {k: v[kept] for k, v in own.items() if isinstance(v, np.ndarray)})
+
+    def marked(self, outliers: tuple[int, ...]) -> "Rows":
+        """With the rows of these numbers set aside."""
+        if self.numbers is None:
+            return self
+        return replace(self, set_aside=np.isin(self.numbers, outliers))
+
+    @cached_property
+    def drawn(self) -> "Rows":
+        """At most `most` of them at random, with those set aside first."""
+        if len(self) <= self.most:
+            return self
+        turns = np.random.default_rng(0).random(len(self))
+        turns[np.flatnonzero(self.set_aside)[: self.most // 10]] = -1
+        return self.subset(np.sort(np.argpartition(turns, self.most)[: self.most]))
+
+    @cached_property
+    def by_group(self) -> dict[str | None, NDArray[np.intp]]:
+        """The places of each group's rows. Without groups, None has them all."""
+        if self.groups is None:
+            return {None: np.arange(len(self))}
+        names = dict.fromkeys(self.groups.tolist())
+        return {name: np.flatnonzero(self.groups == name) for name in names}
+
+    @cached_property
+    def medians(self) -> Floats:
+        """Like `X`: the median inputs of each row's group. Each is a value that occurs."""
+        found = np.empty_like(self.X)
+        for places in self.by_group.values():
+            found[places] = np.sort(self.X[places], axis=0)[len(places) // 2]
+        return found
 
 
-def predictions(model: Model, X: NDArray[Any], groups: Any = None) -> NDArray[np.float64]:
+def predictions(model: Model, X: NDArray[Any], groups: Any = None) -> Floats:
     """Shaped like `Rows.y`, with NaN where the formula is undefined."""
     values = model.evaluate(X, groups)
     values = probabilities(values) if model.classes else values
@@ -66,23 +124,22 @@ def used_inputs(model: Model, output: int | None = None) -> list[int]:
     return [column for column in formula.used_columns if column < len(model.variables)]
 
 
-def _drawn(rows: int, most: int) -> NDArray[np.intp]:
-    if rows <= most:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-
-
-def _numbers(values: NDArray[Any]) -> NDArray[np.float64]:
+def _numbers(values: Any) -> Floats:
     try:
-        return values.astype(np.float64)
+        return np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"the data to plot is not numeric: {error}") from None
 
 
-def _one_hot(model: Model, labels: NDArray[Any]) -> NDArray[np.float64]:
-    names = [group_name(each) for each in model.classes]
-    places = {name: place for place, name in enumerate(names)}
-    try:
-        return np.eye(len(names))[[places[group_name(each)] for each in labels.tolist()]]
-    except KeyError as error:
-        raise DataError(unknown("class", error.args[0], names)) from None
+def _names(labels: Any) -> NDArray[np.str_]:
+    listed = np.asarray(labels).tolist()
+    names = {label: group_name(label) for label in set(listed)}
+    return np.array([names[label] for label in listed])
+
+
+def _one_hot(model: Model, labels: NDArray[Any]) -> Floats:
+    classes, names = [group_name(each) for each in model.classes], _names(labels)
+    marks = names[:, None] == np.array(classes)
+    if not (known := marks.any(1)).all():
+        raise DataError(unknown("class", str(names[known.argmin()]), classes))
+    return marks.astype(np.float64)

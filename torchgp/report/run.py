@@ -1,80 +1,85 @@
 """The page of one search."""
 
-import os
 import shlex
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from torchgp.display.noise import noise_lines
+from torchgp.display.text import shortened
 from torchgp.export.plain import counted
-from torchgp.io.model import load
-from torchgp.language.operators import Operator
+from torchgp.io.model import Model
 from torchgp.report.document import render
-from torchgp.report.fit import targets_of
+from torchgp.report.fit import alone, targets_of
 from torchgp.report.formula import MAX_TARGETS, formula_of, meaning
 from torchgp.report.listings import Recipe, bounded, spelt
-from torchgp.report.panels import shortened
-from torchgp.report.search import front_panel, history_panels
-from torchgp.report.source import record_of, rows_note, rows_of_run
+from torchgp.report.rows import MAX_ROWS, Rows
+from torchgp.report.search import front_panel, history_panels, listed
+from torchgp.runs.record import RunRecord
 from torchgp.runs.storage import SETTINGS
+from torchgp.settings.table import STDIN
 
-_MAX_FORMULAS, _MAX_VIEWS, _MIN_ROWS, _MAX_NAMED = 100, 400, 250, 6
+_MAX_FORMULAS, _MAX_VIEWS, _MIN_ROWS, _MAX_NAMED, _MAX_SET_ASIDE = 100, 200, 250, 60, 200
 
 
+@dataclass(frozen=True)
 class RunPage:
-    def __init__(
-        self,
-        path: Path,
-        data: str | os.PathLike[str] | None,
-        decimal: str | None,
-        operators: Iterable[Operator],
-    ) -> None:
-        self.path, self.model = path, load(path, operators)
-        self.record = record_of(path) if (path / SETTINGS).exists() else None
-        self.rows, self.origin = rows_of_run(self.model, self.record, data, decimal)
+    path: Path
+    model: Model
+    record: RunRecord | None
+    rows: Rows | str  # or why there are none
 
     def render(self, detail: float) -> str:
         """With a `detail` below 1 the page has fewer rows of data, and then fewer formulas."""
-        model, result, rows = self.model, self.model.result, self.rows
+        model, members = self.model, listed(self.model.result)
         views = min(len(targets_of(model)), MAX_TARGETS)  # of each formula
-        count = min(len(result.front), _MAX_FORMULAS, _MAX_VIEWS // views)
+        count = min(len(members), _MAX_FORMULAS, _MAX_VIEWS // views)
+        rows, notes = (None, [self.rows]) if isinstance(self.rows, str) else (self.rows, [])
         if rows is not None:
-            rows = rows.at_most(max(_MIN_ROWS, int(len(rows) * detail)))
-            detail *= len(self.rows or ()) / len(rows)
-        spread = np.linspace(0, len(result.front) - 1, int(count * min(detail, 1) + 0.01))
-        shown = sorted({result.pick, *spread.round().astype(int).tolist()})
-        formulas = [
-            formula_of(replace(model, result=replace(result, pick=i)), rows, i == result.pick)
-            for i in shown
-        ]
-        thinned = f" {len(shown)} of its {len(result.front):,} formulas are shown."
-        note = self.origin if rows is None else rows_note(rows, self.origin)
-        if rows is not None and len(targets := targets_of(model)) > MAX_TARGETS:
-            note += f"; the first {MAX_TARGETS} of {len(targets):,} targets"
+            whole = min(len(rows), MAX_ROWS)
+            rows = replace(rows, most=max(_MIN_ROWS, int(whole * detail)))
+            detail *= whole / len(rows.drawn)
+            notes += [f"{rows.most:,} rows are drawn, at random."] * (rows.most < len(rows))
+            if len(targets := targets_of(model)) > MAX_TARGETS:
+                notes.append(f"The first {MAX_TARGETS} of {len(targets):,} targets.")
+        spread = np.linspace(0, len(members) - 1, int(count * min(detail, 1) + 0.01)).round()
+        shown = [each for place, each in enumerate(members) if each[1] or place in spread]
+        formulas = [formula_of(alone(model, member), rows, role) for member, role in shown]
+        thinned = f" {len(shown)} of its {len(members):,} formulas are shown."
         history = self.record.history if self.record else []
         return render(
             "run.html",
             title=self._title(),
             facts=self._facts(),
-            front=front_panel([result.front[i] for i in shown], shown.index(result.pick)),
-            front_note="Click a point or a row to pick a formula."
-            + thinned * (len(shown) < len(result.front)),
+            findings=self._findings(),
+            front=front_panel(shown, model.result, model.outputs),
+            front_note="The best formula of each size." + thinned * (len(shown) < len(members)),
             columns=list(dict.fromkeys(name for each in formulas for name in each.scores)),
             formulas=formulas,
             meaning=meaning(model),
-            rows_note=note,
+            rows_note=" ".join(notes),
             history=history_panels(history) if history else [],
             record=self._recipe(),
         )
 
     def _title(self) -> str:
-        names = self.model.variables
-        listed = [shortened(name, 40) for name in names[:_MAX_NAMED]]
-        inputs = ", ".join(listed) if len(names) <= _MAX_NAMED else f"{len(names):,} variables"
-        return shortened(self.model.target, 100) + f" from {inputs}" * bool(names)
+        names, inputs = self.model.variables, ", ".join(self.model.variables)
+        inputs = inputs if len(inputs) <= _MAX_NAMED else counted(len(names), "variable")
+        return shortened(self.model.target, 200) + f" from {inputs}" * bool(names)
+
+    def _findings(self) -> list[str]:
+        """What the search learnt besides the pick."""
+        result = self.model.result
+        lines = list(noise_lines(result, self.model.outputs, _MAX_SET_ASIDE))
+        if result.outliers:
+            lines[-1] += ". The fit and its training scores leave out what is set aside"
+        if count := len(result.ties):
+            lines.append(
+                f"the data cannot tell the pick from {counted(count, 'other formula')}, "
+                "marked “tie” below"
+            )
+        return [f"{line[0].upper()}{line[1:]}." for line in lines]
 
     def _facts(self) -> list[str]:
         result = self.model.result
@@ -94,11 +99,15 @@ class RunPage:
         if self.record is None:
             note = "A model file keeps its settings; a run folder also has the command."
             return Recipe([], spelt(self.model.settings), {}, note)
-        config: dict[str, Any] = self.record.config
-        file = self.path / SETTINGS
+        config, file = self.record.config, self.path.resolve() / SETTINGS
         more = {SETTINGS: bounded(file.read_text("utf-8-sig"))}
         if self.record.command:
             more["The command that started it"] = bounded(self.record.command)
-        command = shlex.join(["torchgp", "fit", "--config", str(file)])
+        words = ["torchgp", "fit", "--config", str(file)]
         note = "The same seed and generation count give the same front on the same device."
-        return Recipe([command], spelt(config), spelt(self.record.versions), note, more)
+        note += " Pipe the same table into it." * (config.get("data") == STDIN)
+        operators = [*config.get("operators", ()), *config.get("define", ())]
+        if any(isinstance(each, dict) and "python" in each for each in operators):
+            words += ["--plugin", "FILE"]
+            note += " FILE is the Python file that defines its operators."
+        return Recipe([shlex.join(words)], spelt(config), spelt(self.record.versions), note, more)

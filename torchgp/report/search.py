@@ -5,55 +5,76 @@ from typing import Any
 
 import numpy as np
 
-from torchgp.language.front import Member
+from torchgp.language.front import Member, Result
 from torchgp.report import panels
-from torchgp.report.panels import BLUE, ORANGE, LossScale, Panel, Trace, label, number, tooltip
+from torchgp.report.panels import BLUE, ORANGE, Panel, Trace, label, number, tooltip
+from torchgp.report.scales import LossScale
+from torchgp.report.scores import training_scores
 
 DIGITS = 4
 _TOOLTIP_FORMULA = 60
+_LOWEST = "the lowest training loss of any formula"
+_SYMBOLS = {"tie": "diamond", "guess": "square"}
 
 History = Sequence[Mapping[str, Any]]
+#: Each formula with what it is to the search: "pick", "tie", "guess", or "" for the others.
+Listed = Sequence[tuple[Member, str]]
 
 
-def scores(member: Member) -> dict[str, str]:
-    """What is known of a formula's fit, by name."""
-    found = {
-        "size": str(member.size),
-        "loss": number(member.loss),
-        "R²": number(member.r2) if member.r2 < -9 else f"{member.r2:.5f}",
-        "accuracy": "" if member.accuracy is None else f"{member.accuracy:.1%}",
-        "validation loss": number(member.validation_loss),
-        "reduced χ²": number(member.reduced_chi2),
-    }
-    if member.accuracy is not None:
-        del found["R²"]
-    return {name: text for name, text in found.items() if text}
+def listed(result: Result) -> Listed:
+    """The front, the ties and the guesses, by size."""
+    ties = {member.expression: member for member in result.ties}
+    found = [
+        (m, "pick" if m is result.best else "tie" * bool(ties.pop(m.expression, None)))
+        for m in result.front
+    ]
+    found += [(m, "tie") for m in ties.values()] + [(m, "guess") for m in result.guesses]
+    return sorted(found, key=lambda each: each[0].size)
 
 
-def front_panel(front: Sequence[Member], pick: int) -> Panel:
-    """The first trace is the ring round the pick, which the page moves."""
-    sizes, losses = [member.size for member in front], [member.loss for member in front]
-    held_out = np.array([member.validation_loss for member in front], np.float64)
-    scale = LossScale(np.r_[losses, held_out])
+def digits_of(member: Member) -> int:
+    """To which its constants are shown: few, unless that spoils the fit."""
+    return max(DIGITS, member.least_digits)
+
+
+def front_panel(members: Listed, result: Result, targets: Sequence[str]) -> Panel:
+    """The first trace is the ring round the pick, which the page moves.
+
+    Each point's `customdata` is its place among the `members`.
+    """
+    sizes, losses = np.array([(member.size, member.loss) for member, _ in members]).T
+    held_out = np.array([member.validation_loss for member, _ in members], np.float64)
+    scale, roles = LossScale(np.r_[losses, held_out]), np.array([role for _, role in members])
     tips = [
         "<br>".join(
-            [label(member.expression.format(DIGITS), _TOOLTIP_FORMULA)]
-            + [f"{name}: {text}" for name, text in scores(member).items()]
+            [label(m.expression.format(digits_of(m)), _TOOLTIP_FORMULA)]
+            + [label(f"{name}: {text}", 80) for name, text in training_scores(m, targets).items()]
         )
-        for member in front
+        for m, _ in members
     ]
-    shared = {"type": "scatter", "x": sizes, "text": tips, "hovertemplate": tooltip("%{text}")}
-    shared |= {"mode": "lines+markers"}
-    ring = panels.line([sizes[pick]], scale([losses[pick]]), ORANGE) | {"mode": "markers"}
-    ring["marker"] = {"symbol": "circle-open", "size": 18, "color": ORANGE, "line": {"width": 3}}
-    training = {"name": "training", "y": scale(losses), "marker": {"size": 8}}
-    data = [ring, shared | training | {"line": {"color": BLUE, "shape": "hv", "width": 1.5}}]
-    if validated := not np.isnan(held_out).all():
+
+    def series(name: str, chosen: Any, values: Any, **style: Any) -> Trace:
+        places = np.flatnonzero(chosen)
+        points = {"x": sizes[places], "y": scale(values[places]), "customdata": places.tolist()}
+        words = {"text": [tips[place] for place in places], "hovertemplate": tooltip("%{text}")}
+        return {"type": "scatter", "mode": "lines+markers", "name": name} | points | words | style
+
+    ring = panels.line(sizes[roles == "pick"], scale(losses[roles == "pick"]), ORANGE)
+    marker = {"symbol": "circle-open", "size": 18, "color": ORANGE, "line": {"width": 3}}
+    on_front = [any(member is each for each in result.front) for member, _ in members]
+    steps = {"color": BLUE, "shape": "hv", "width": 1.5}
+    data = [ring | {"mode": "markers", "marker": marker}]
+    data.append(series("training", on_front, losses, line=steps, marker={"size": 8}))
+    if not np.isnan(held_out).all():
         style = {"color": panels.colour(2), "dash": "dot", "width": 1.5}
-        data.append(shared | {"name": "validation", "y": scale(held_out), "line": style})
-    layout = scale.layout("size (nodes)", "loss")
-    layout["showlegend"] = validated
-    layout["xaxis"] |= whole_numbers(max(sizes) - min(sizes))
+        data.append(series("validation", on_front, held_out, line=style))
+    for index, (role, symbol) in enumerate(_SYMBOLS.items(), 3):
+        if role in roles:
+            marker = {"symbol": symbol, "size": 9, "color": panels.colour(index)}
+            data.append(series(role, roles == role, losses, mode="markers", marker=marker))
+    layout = scale.layout("size (nodes)", "loss" if len(data) > 2 else "training loss")
+    layout["showlegend"] = len(data) > 2
+    layout["xaxis"] |= whole_numbers(np.ptp(sizes))
     return Panel("The front", data, layout)
 
 
@@ -83,7 +104,7 @@ def history_panels(history: History) -> list[Panel]:
     losses = column("best_loss")
     scale = LossScale(losses)
     best = series("best loss", losses, 0, scale(losses))
-    found = [Panel("Fitness history", [best], scale.layout("generation", "best loss"))]
+    found = [Panel("Fitness history", [best], scale.layout("generation", "best loss"), _LOWEST)]
     for index, name in enumerate(("mean size", "diversity"), 2):
         if np.isfinite(values := column(name.replace(" ", "_"))).any():
             layout = panels.axes("generation", name, yaxis={"rangemode": "tozero"})

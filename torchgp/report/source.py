@@ -1,17 +1,31 @@
 """Finding what there is to plot: in a run's folder, or in a table."""
 
+import math
 import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from torchgp.errors import DataError
-from torchgp.export.plain import counted
 from torchgp.io.model import Model
-from torchgp.report.rows import Rows
+from torchgp.report.rows import Rows, predictions
+from torchgp.report.scores import r_squared
 from torchgp.runs.history import FIELDS
 from torchgp.runs.record import RunRecord, Sample
 from torchgp.runs.storage import HISTORY, reading
+
+
+@dataclass(frozen=True)
+class TableToPlot:
+    """The user's table, if any, and how to read it."""
+
+    data: str | os.PathLike[str] | None = None
+    decimal: str | None = None
+    sigma: str | None = None
+    weights: str | None = None
 
 
 def record_of(folder: str | os.PathLike[str]) -> RunRecord:
@@ -25,52 +39,90 @@ def record_of(folder: str | os.PathLike[str]) -> RunRecord:
     return record
 
 
-def rows_of_run(
-    model: Model, record: RunRecord | None, data: str | os.PathLike[str] | None, decimal: str | None
-) -> tuple[Rows | None, str]:
-    """The rows, if there are any, and where they are from or else why there are none."""
+def rows_of_run(model: Model, record: RunRecord | None, table: TableToPlot) -> Rows | str:
+    """The rows, or else why there are none."""
     if model.task == "custom":
-        if data is not None:
+        if table.data is not None:
             raise DataError(
                 "this model has a fitness of its own, and no target to plot; omit --data"
             )
-        return None, "A fitness of one's own has no target to plot."
-    config = record.config if record else {}
-    if data is not None:
-        return _read(model, data, decimal)
-    if record and record.sample:
-        return _sampled(model, record.sample), "from the training data"
-    remedy = "Name a table with --data to see the fit and the variables' importance."
-    if "data" not in config or not os.path.isfile(str(config["data"])):  # noqa: PTH113 (never raises)
-        return None, f"The data is not at hand. {remedy}"
-    try:  # the first release kept no rows, only their file's name
-        return _read(model, config["data"], decimal or config.get("decimal"))
-    except DataError as error:
-        return None, f"The data cannot be plotted: {error}. {remedy}"
+        return "A fitness of one's own has no target to plot."
+    config, sample = (record.config, record.sample) if record else ({}, None)
+    if table.data is not None:
+        return _read(model, table, config)
+    if table.sigma or table.weights:
+        raise DataError("--sigma and --weights name a column of --data; give that table too")
+    found: Rows | str = "The data is not at hand."
+    # The first release kept no rows, only their file's name; the second kept no sigmas.
+    lacking = sample is None or ("sigma" in config and sample.sigma is None)
+    if lacking and os.path.isfile(str(config.get("data", ""))):  # noqa: PTH113 (never raises)
+        try:
+            decimal = table.decimal or config.get("decimal")
+            return _read(model, TableToPlot(config["data"], decimal), config)
+        except DataError as error:
+            found = f"The data cannot be plotted: {error}."
+    return (
+        _sampled(model, sample) if sample else f"{found} Name a table with --data to see the fit."
+    )
 
 
-def rows_note(rows: Rows, origin: str) -> str:
-    sampled = f"A sample of {len(rows):,} of " if len(rows) < rows.total else ""
-    return f"{sampled}{counted(rows.total, 'row')} {origin}"
+def with_outliers(model: Model, rows: Rows) -> Rows:
+    """Marks the rows that were set aside, if the pick's R² shows that these are the same rows."""
+    if not model.outliers_:
+        return rows
+    marked = rows.marked(model.outliers_)
+    r2 = r_squared(marked, predictions(model, rows.X, rows.groups)).mean()
+    same = math.isclose(1 - r2, 1 - model.result.best.r2, rel_tol=1e-4, abs_tol=1e-9)
+    return marked if same and not marked.set_aside.all() else rows
 
 
 def _sampled(model: Model, sample: Sample) -> Rows:
     y = np.array(model.classes, object)[sample.y.astype(int)] if model.classes else sample.y
-    return Rows.of(model, sample.X, y, None if model.group is None else sample.labels)
+    groups = None if model.group is None else sample.labels
+    weights = sample.weights if sample.sigma is None else None
+    rows = Rows.of(model, sample.X, y, groups, sample.sigma, weights)
+    numbers = None if sample.numbers is None else sample.numbers[rows.numbers]
+    total = len(rows) if sample.total is None else int(sample.total)
+    return replace(rows, numbers=numbers, total=total).marked(model.outliers_)
 
 
-def _read(model: Model, data: str | os.PathLike[str], decimal: str | None) -> tuple[Rows, str]:
+def _read(model: Model, table: TableToPlot, config: dict[str, Any]) -> Rows:
     from torchgp.io.tables import read_grouped_inputs, read_inputs  # slow to import
     from torchgp.io.tables.formats import source_name
     from torchgp.io.tables.labels import unlabelled
 
-    path, count = Path(data), len(model.variables)
-    columns = [*model.variables, *(() if model.classes else model.outputs)]
-    origin = f"from {source_name(path.name)}"
+    path, count, decimal = Path(table.data or ""), len(model.variables), table.decimal
+    weighing = _weighing(model, table, config)
+    columns = [*model.variables, *(() if model.classes else model.outputs), *weighing.values()]
     named = [name for name in (model.target if model.classes else None, model.group) if name]
     read = [read_grouped_inputs(path, columns, name, decimal=decimal) for name in named]
-    table = read[0][0] if read else read_inputs(path, columns, decimal=decimal)
-    kept = ~np.any([np.zeros(len(table), bool), *(unlabelled(each) for _, each in read)], 0)
-    table, labels = table if kept.all() else table[kept], [each[kept] for _, each in read]
-    y = labels[0] if model.classes else table[:, count:]
-    return Rows.of(model, table[:, :count], y, labels[-1] if model.group else None), origin
+    values = read[0][0] if read else read_inputs(path, columns, decimal=decimal)
+    kept = ~np.any([np.zeros(len(values), bool), *(unlabelled(each) for _, each in read)], 0)
+    values, labels = values if kept.all() else values[kept], [each[kept] for _, each in read]
+    last = len(columns) - len(weighing)
+    y, groups = (
+        labels[0] if model.classes else values[:, count:last],
+        labels[-1] if model.group else None,
+    )
+    given = dict(zip(weighing, values.T[last:], strict=True))
+    rows = Rows.of(model, values[:, :count], y, groups, **given)
+    rows = replace(rows, numbers=np.flatnonzero(kept)[rows.numbers], table=source_name(path.name))
+    return with_outliers(model, rows)
+
+
+def _weighing(model: Model, table: TableToPlot, config: dict[str, Any]) -> dict[str, str]:
+    """The column of sigmas or of weights: as the user says, or the run's if the table has it."""
+    from torchgp.io.tables.formats import read_table
+    from torchgp.io.tables.uncertainty import error_bars
+
+    given = {key: name for key in ("sigma", "weights") if (name := getattr(table, key))}
+    own = {key: config[key] for key in ("sigma", "weights") if key in config}
+    had_sigma, path = model.result.best.reduced_chi2 is not None, Path(table.data or "")
+    if given or not (own or had_sigma) or not path.is_file():  # a pipe can be read only once
+        return given
+    with suppress(DataError):  # which reading its values then reports
+        names = read_table(path, table.decimal).names
+        bars = [name for name, of in error_bars(names).items() if of in model.outputs]
+        own = own or {"sigma": bars[0] if len(bars) == 1 else "sigma"}
+        given = {key: name for key, name in own.items() if name in names}
+    return given

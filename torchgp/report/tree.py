@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from torchgp.display.text import distinct
 from torchgp.language.expression import Expression
 from torchgp.language.nodes import fold_each
 from torchgp.language.operators import Operator
 from torchgp.report import panels
-from torchgp.report.panels import GREY, INK, Panel, Trace, label, number, shortened, tooltip
+from torchgp.report.panels import GREY, INK, Panel, Trace, label, number, tooltip
 
 MAX_NODES = 2000
 _FONT, _CHARACTER, _RADIUS, _GAP, _LEVEL = 14, 8.8, 15, 14, 54
@@ -30,14 +31,14 @@ class _Node:
 
     @property
     def width(self) -> float:
-        return max(2 * _RADIUS, len(shortened(self.text, _LONGEST_NAME)) * _CHARACTER + 18)
+        return max(2 * _RADIUS, len(self.text) * _CHARACTER + 18)
 
 
 def tree_panel(expression: Expression, outputs: tuple[str, ...]) -> Panel:
     """A team's members and the functions that it defines stand side by side, each by its name."""
     trees = _trees(expression)
     if len(trees) > 1:
-        trees = [_named(name, tree) for name, tree in zip(outputs, trees, strict=True)]
+        trees = list(map(_named, distinct(outputs, _LONGEST_NAME), trees))
     for op in expression.functions:
         assert op.body is not None
         trees.append(_named(f"{op.name}({', '.join(op.body.variables)})", *_trees(op.body)))
@@ -49,9 +50,9 @@ def tree_panel(expression: Expression, outputs: tuple[str, ...]) -> Panel:
         "mode": "text",
         "x": np.array([node.x for node in nodes], np.float64),
         "y": np.array([node.y for node in nodes], np.float64),
-        "text": [label(node.text, _LONGEST_NAME) for node in nodes],
+        "text": [label(node.text, 10 * len(node.text) + 1) for node in nodes],
         "textfont": {"size": _FONT, "color": INK},
-        "hovertext": [label(node.tip, 100) for node in nodes],
+        "hovertext": [label(node.tip, 200) for node in nodes],
         "hovertemplate": tooltip("%{hovertext}"),
     }
     boxes = [_boxes([node for node in nodes if node.kind == kind], kind) for kind in _FILLS]
@@ -72,10 +73,13 @@ def _trees(expression: Expression) -> list[_Node]:
         text = text if op.exponent is None else f"^{op.exponent}"
         return _Node("operator" if children else "constant", text, op.name, children)
 
+    used = expression.used_columns
+    short = distinct([expression.variables[index] for index in used], _LONGEST_NAME)
+    names = dict(zip(used, short, strict=True))
     return fold_each(
         expression.nodes,
         lambda value: _Node("constant", number(value), repr(value)),
-        lambda index: _Node("variable", expression.variables[index], expression.variables[index]),
+        lambda index: _Node("variable", names[index], expression.variables[index]),
         operator,
     )
 

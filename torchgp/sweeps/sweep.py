@@ -30,13 +30,13 @@ Row = dict[str, Any]
 
 NUMBERS = (
     *("loss", "r2", "validation_loss", "accuracy", "size", "generations", "evaluations"),
-    *("seconds", "refinement_gain", "refinement_seconds"),
+    *("seconds", "refinement_gain", "refinement_seconds", "unexplained", "validation_unexplained"),
 )
 TEXTS = ("stop_reason", "device", "formula", "form", "model", "error")
 OUTCOME = ("seed", "status", *NUMBERS, *TEXTS)
 TRACE = (
     *("run", "data", "arm", "seed", "generation", "seconds", "evaluations", "best_loss"),
-    *("mean_size", "diversity", "refinement_gain", "refinement_seconds"),
+    *("mean_size", "diversity", "refinement_gain", "refinement_seconds", "loss", "unexplained"),
 )
 
 

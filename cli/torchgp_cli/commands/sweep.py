@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -18,10 +19,16 @@ def sweep(
         int | None,
         typer.Option(help="Runs at a time. Without it, one for each core, or each card."),
     ] = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Do not resume: if the folder exists, use a new one.")
+    ] = False,
     plugin: PluginOption = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print nothing but the result.")] = False,
 ) -> None:
     """Run a grid of settings, data sets and seeds, and compare the results."""
     from torchgp_cli.sweep import run_sweep
 
-    raise typer.Exit(run_sweep(file, out or Path("runs", file.stem), jobs, plugin or [], quiet))
+    folder, number = (first := out or Path("runs", file.stem)), 1
+    while fresh and os.path.lexists(folder):
+        folder = Path(f"{first}-{(number := number + 1)}")
+    raise typer.Exit(run_sweep(file, folder, jobs, plugin or [], quiet))
