@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from torchgp.report.comparison import Comparison as Comparison
     from torchgp.report.comparison import compare_arms as compare_arms
     from torchgp.report.page import write_report as write_report
+    from torchgp.report.plots import paper_figure as paper_figure
     from torchgp.report.plots import plot_fit as plot_fit
     from torchgp.report.plots import plot_front as plot_front
     from torchgp.report.plots import plot_history as plot_history
@@ -110,7 +111,7 @@ _EXPORTS = {
     "problems.regression": "Regression",
     "report.comparison": "Comparison compare_arms",
     "report.page": "write_report",
-    "report.plots": "plot_fit plot_front plot_history",
+    "report.plots": "paper_figure plot_fit plot_front plot_history",
     "runs.checkpoint": "Checkpoint",
     "runs.driver": "Run",
     "runs.folder": "RunFolder",

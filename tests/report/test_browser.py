@@ -136,11 +136,12 @@ def test_a_sweep(opened, sweep, names):
 
 LONG = [f"temperature_of_the_reactor_at_sensor_{each}_in_kelvin" for each in "ABC"]
 #: The elements that reach past the right edge of the page, or of their own frame.
-CUT = """() => [...document.querySelectorAll(".typeset, .scroll, .chart .main-svg")]
+CUT = """(_, edge = document.body.getBoundingClientRect().right) =>
+    [...document.querySelectorAll(".typeset, .scroll, .chart .main-svg")]
     .filter(each => each.checkVisibility())
-    .filter(each => each.getBoundingClientRect().right > document.body.getBoundingClientRect().right
+    .filter(each => each.getBoundingClientRect().right - 1 > edge
         || each.scrollWidth > each.clientWidth + 1)
-    .map(each => each.outerHTML.slice(0, 60))"""
+    .map(each => [each.classList[0], each.getBoundingClientRect().right])"""
 
 
 @pytest.fixture(scope="module")

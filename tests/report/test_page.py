@@ -145,7 +145,7 @@ def test_the_noise_the_row_set_aside_and_ties_are_shown(tmp_path):
     run = fitted(tmp_path, {"x": x, "y": y}, "--validation", 0.05)
     model = load(run)
     assert model.outliers_ == (17,)
-    tie = replace(model.result.best, expression=model_of("x + x + x", variables="x").expression_)
+    [tie] = model_of("x + x + x", variables="x").front_
     replace(model, result=replace(model.result, ties=(tie,))).save(run / "model.json")
     text = words(write_report(run))
     assert f"Noise: {model.noise_[0]}." in text and "a gross error: row 18 " in text
@@ -182,7 +182,7 @@ def test_each_target_has_its_own_score_on_the_page_and_in_the_terminal(tmp_path,
     u, v = 1 - ((actual - predicted) ** 2).mean(0) / actual.var(0)
     assert load(run).result.best.r2_by_target == pytest.approx((u, v))
     printed = capsys.readouterr().out
-    assert "R² u" in printed and f"R2 of v: {v:.6g}" in printed
+    assert "R² u" in printed and f"R2 of v: {v:.5f}" in printed
     assert f"training R² u {u:.6f} · training R² v {v:.5f}" in words(write_report(run))
 
 
