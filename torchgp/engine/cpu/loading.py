@@ -15,7 +15,7 @@ import numba
 from numba import float32, float64, int64
 
 from torchgp.engine import codes, elementary, primitives
-from torchgp.engine.generated import import_source
+from torchgp.engine.generated import compile_kernel, import_source
 from torchgp.language import losses, operators
 
 _HERE = Path(__file__).parent
@@ -52,8 +52,8 @@ def _kernels() -> ModuleType:
         program = (_INTEGERS, _DOUBLES, _INTEGERS, _DOUBLES)
         outputs = (float64[::1], _CUBE, real[:, :, ::1])
         rows = (real[:, ::1], int64[::1])
-        module.interpret.compile((*program, *rows, *outputs, int64, float64, int64, int64))
-    module.solve.compile((_CUBE, _DOUBLES, _DOUBLES))
+        compile_kernel(module.interpret, (*program, *rows, *outputs, int64, float64, int64, int64))
+    compile_kernel(module.solve, (_CUBE, _DOUBLES, _DOUBLES))
     module.interpret.disable_compile()
     return module
 
@@ -61,7 +61,9 @@ def _kernels() -> ModuleType:
 @cache
 def _expander() -> ModuleType:
     module, vector = _imported("expander", "expand", "the link step"), int64[::1]
-    module.expand.compile((_INTEGERS, vector, _INTEGERS, vector, vector, _INTEGERS, int64, int64))
+    compile_kernel(
+        module.expand, (_INTEGERS, vector, _INTEGERS, vector, vector, _INTEGERS, int64, int64)
+    )
     module.expand.disable_compile()
     return module
 
@@ -75,8 +77,10 @@ def _integrator() -> ModuleType:
     )
     programs = (_INTEGERS, _DOUBLES, _INTEGERS, _DOUBLES, _DOUBLES, vector)
     series = (row, _DOUBLES, _DOUBLES, _INTEGERS, row, _CUBE, _DOUBLES, float64, int64)
-    module.shoot.compile((*programs, *series, row, _CUBE, _CUBE))
-    module.respond.compile((_CUBE, _CUBE, _DOUBLES, _DOUBLES, vector, float64[:, :, :, ::1], _CUBE))
+    compile_kernel(module.shoot, (*programs, *series, row, _CUBE, _CUBE))
+    compile_kernel(
+        module.respond, (_CUBE, _CUBE, _DOUBLES, _DOUBLES, vector, float64[:, :, :, ::1], _CUBE)
+    )
     return module
 
 
