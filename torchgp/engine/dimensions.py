@@ -52,9 +52,9 @@ class Dimensions:
         verdicts = [self._agrees(o.trees, d) for o, d in zip(outputs, self._wanted, strict=True)]
         return torch.stack(verdicts).all(0)
 
-    def agree_within(self, trees: Trees) -> Tensor:
-        """(trees,): the rule for subtrees, whose results may have any unit."""
-        return self._agrees(link(trees).trees, np.nan)
+    def agree_within(self, trees: Trees, output: int | None = None) -> Tensor:
+        """(trees,): the rule for subtrees, whose results have any unit, or that of an `output`."""
+        return self._agrees(link(trees).trees, np.nan if output is None else self._wanted[output])
 
     def _agrees(self, trees: Trees, wanted: float) -> Tensor:
         codes, width = trees.codes.flatten(), trees.width

@@ -26,7 +26,7 @@ _BASES = {"log10": 10.0, "log2": 2.0}
 _NO_FUNCTION = {*BINDING, "where"}  # the words that may follow a column named "where"
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
-      | (?P<name>[^\W\d]\w*)
+      | (?P<name>[^\W\d]\w*(?:'+(?!['\w]))?)
       | (?P<quoted>"(?:[^"\\]|\\.)*"|'[^']*'|`[^`]*`)
       | (?P<unclosed>["'`].*)
       | (?P<symbol>\*\*|[<>=]=|\S)""",

@@ -31,8 +31,9 @@ class _Text(NamedTuple):
 
 def quote(name: str) -> str:
     """A variable's name as a formula spells it: bare where that is unambiguous."""
-    reserved = name in OPERATORS or name in ("pi", "where") or keyword.iskeyword(name)
-    if name.isidentifier() and name.replace("_", "a").isalnum() and not reserved:
+    stem = name.rstrip("'")  # primes mark a derivative
+    reserved = stem in OPERATORS or stem in ("pi", "where") or keyword.iskeyword(stem)
+    if stem.isidentifier() and stem.replace("_", "a").isalnum() and not reserved:
         return name
     return json.dumps(name, ensure_ascii=not name.isprintable())
 
