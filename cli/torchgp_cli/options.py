@@ -24,6 +24,7 @@ HEADINGS = {
     "validation": "Held-out rows",
     "constants": "Constants",
     "guess": "Prior knowledge",
+    "increasing": "Shapes",
     "loss": "The loss",
     "preset": "Evolution",
     "optimiser": "Refinement",
@@ -35,6 +36,7 @@ METAVARS = {
     **dict.fromkeys(("validation_group", "validation_extrapolate"), "COLUMN"),
     **dict.fromkeys(("define", "guess", "template"), "FORMULA"),
     **{"units": "NAME=UNIT", "types": "NAME=TYPE", "class_weight": "LABEL=X"},
+    **{"target_range": "LOW:HIGH", "domain": "NAME=LOW:HIGH"},
     **{"nesting": "A.B=N", "argument_size": "A.I=N"},
     **{"decimal": "MARK", "functions": "N,N", "constant_range": "LOW,HIGH"},
 }
@@ -95,7 +97,7 @@ def _option(heading: str, key: str, field: FieldInfo) -> inspect.Parameter:
         annotation, names = bool | None, f"--{flag}/--no-{flag}"
     elif dict in kinds(field):
         annotation, metavar, default = list[str] | None, "NAME=X", None
-    elif kind is tuple:
+    elif kind is tuple and key != "target_range":  # whose ends are no list
         annotation, metavar, default = list[str] | None, "A,B", ", ".join(map(str, default or ()))
     if len(choices(field)) > 1 and (allowed := ", ".join(choices(field))) != default:
         text += f" Choices: {allowed}{', torch.optim.NAME' * (key == 'optimiser')}."

@@ -22,6 +22,7 @@ from torchgp.engine.dimensions import Dimensions
 from torchgp.engine.kernels import kernel
 from torchgp.engine.nonterminals import Nonterminals
 from torchgp.engine.population import Population
+from torchgp.engine.prover import Prover
 from torchgp.engine.rules import Rule, whole_constants
 from torchgp.engine.trees import Trees
 from torchgp.language.expression import Expression
@@ -48,6 +49,7 @@ class Grammar:
     complexity: tuple[tuple[int, float], ...] = ()  # codes that count as other than one node
     local_rules: tuple[Rule, ...] = ()  # those that hold for every subtree too
     rules: tuple[Rule, ...] = ()  # those for whole individuals
+    prover: Prover | None = None  # of the user's shapes, which refinement keeps
 
     @cached_property
     def by_name(self) -> dict[str, Operator]:
@@ -127,6 +129,10 @@ class Grammar:
         for rule in self.rules:
             fits &= rule(individuals)
         return fits
+
+    def has_shapes(self, individuals: Trees) -> Tensor:
+        """(programs,): whether each is proved to have the user's shapes, if there are any."""
+        return individuals.sizes > 0 if self.prover is None else self.prover(individuals)
 
     def small_enough(self, individuals: Trees) -> Tensor:
         """Marks those within the size limit, by the weighted count of their nodes."""

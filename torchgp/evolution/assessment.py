@@ -46,7 +46,10 @@ def assess(children: Population, state: State, env: Environment, rng: Random) ->
         chosen = rng.uniform(len(children)).argsort()[: max(round(share * len(children)), 1)]
     began = time.perf_counter()
     first = env.refine(
-        children[chosen] if share < 1 else children, samples.few, iterations // FIRST_SHARE
+        children[chosen] if share < 1 else children,
+        samples.few,
+        iterations // FIRST_SHARE,
+        keeps_shapes=False,
     )
     seconds = time.perf_counter() - began
     children = children.with_constants(

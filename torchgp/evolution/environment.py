@@ -102,10 +102,17 @@ class Environment:
         return self.backend.values(link(trees), data)
 
     def refine(
-        self, programs: Population, data: Data, iterations: int, damping: float = 1e-3
+        self,
+        programs: Population,
+        data: Data,
+        iterations: int,
+        damping: float = 1e-3,
+        keeps_shapes: bool = True,
     ) -> Refined:
         """`programs` with their constants fitted to `data`, and their losses."""
-        effort = Effort(iterations, damping, 1e-4, self.settings.learning_rate, self.check)
+        effort = Effort(
+            iterations, damping, 1e-4, self.settings.learning_rate, self.check, keeps_shapes
+        )
         return self.scorer.refine(programs, data, self.optimiser, effort)
 
     def iterations_after(self, generation: int) -> int:

@@ -30,8 +30,8 @@ def finish(state: State, env: Environment) -> tuple[dict[str, Any], Scorer]:
     programs = state.archive.programs[valid]
     if len(programs) == 0:
         raise SettingsError(
-            "no formula that keeps to the template, types, units and limits is defined on every "
-            "row yet; loosen them, or search for longer"
+            "no formula that keeps to the template, types, units, shapes and limits is defined "
+            "on every row yet; loosen them, or search for longer"
         )
     if env.settings.polish:
         findings = Findings(

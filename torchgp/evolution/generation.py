@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 from torchgp.engine.data import Data
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
+from torchgp.engine.prover import BROKEN
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.assessment import assess, confirm
 from torchgp.evolution.breeding import breed
@@ -40,7 +41,8 @@ def start(env: Environment) -> State:
     samples = resample(reference, Origin(simplest, 1.0, (0, RESAMPLING)), env)
     population, loss = random_population(samples, env, env.rng(0))
     # Where a constant is not allowed, it holds the archive's place until something is.
-    penalty = torch.where(env.grammar.within_limits(simplest), 1.0, torch.inf).double()
+    allowed = env.grammar.within_limits(simplest) & env.grammar.has_shapes(simplest)
+    penalty = torch.where(allowed, 1.0, torch.inf).double()
     state = State(
         generation=0,
         evaluations=len(population),
@@ -77,6 +79,12 @@ def _evolved(state: State, env: Environment, rng: Random) -> State:
         pad(state.rank > 0, (0, len(offspring.island_of))) if env.selection.generational else None
     )
     kept, rank = survive(everyone, level, island_of, env, doomed)
+    seen = torch.arange(len(loss), device=env.device) < len(state.loss)
+    # Only children that would live are looked at, and then those that take the place of any.
+    while (prover := env.grammar.prover) and len(new := kept[~seen[kept]]):
+        seen[new], broken = True, new[prover.verdicts(everyone[new], boxes=1) == BROKEN]
+        loss[broken] = level[broken] = torch.inf
+        kept, rank = survive(everyone, level, island_of, env, doomed)
     archive = confirm(everyone, loss, level, state, env)
 
     gaining = loss[: len(state.loss)] < STILL_GAINING * state.loss

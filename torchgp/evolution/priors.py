@@ -9,6 +9,7 @@ from torchgp.engine.codes import CONSTANT, FIRST_VARIABLE, FIXED, Vocabulary
 from torchgp.engine.dimensions import Dimensions
 from torchgp.engine.grammar import Grammar, with_fixed_exponents
 from torchgp.engine.population import Population
+from torchgp.engine.prover import Prover
 from torchgp.engine.rules import ArgumentSize, Nesting, Rule, whole_constants
 from torchgp.engine.torch_backend import TorchBackend
 from torchgp.errors import FormulaError, SettingsError, unknown
@@ -19,6 +20,7 @@ from torchgp.language.operators import BOOLEAN, OPERATORS, REAL, Operator
 from torchgp.language.parsing import parse_template
 from torchgp.language.units import exponents
 from torchgp.problems.problem import Problem
+from torchgp.problems.shapes import shapes_of
 from torchgp.rewriting.simplify import simplify
 from torchgp.settings import Settings
 
@@ -55,6 +57,9 @@ def build_grammar(problem: Problem, settings: Settings, device: torch.device) ->
         raise SettingsError("unitless_constants: give the units of the columns too")
     if settings.validator is not None:
         rules.append(Validator(settings.validator))
+    prover = (shapes := shapes_of(problem, settings)) and Prover(shapes, variables, architecture)
+    if prover and prover.required:
+        rules.append(prover.uses_required)
     codes = {op.name: vocabulary.code(op) for op in vocabulary.operators if op.name[0] != "_"}
     grammar = Grammar(
         vocabulary,
@@ -67,6 +72,7 @@ def build_grammar(problem: Problem, settings: Settings, device: torch.device) ->
         tuple(_complexity(settings, codes, variables)),
         tuple(_local_rules(settings, codes, vocabulary)),
         tuple(rules),
+        prover,
     )
     grammar.nonterminals  # noqa: B018 (it refuses a type that nothing supplies)
     return grammar
@@ -174,7 +180,7 @@ def guesses(texts: Sequence[str], grammar: Grammar) -> Population:
         folded = simplify(program, grammar, TorchBackend())  # an exponent may be written 3/2
         programs.append(with_fixed_exponents(folded.where(grammar.permits(folded), program)))
         if not grammar.within_limits(programs[-1]):
-            fault = "rules (types, units, nesting, argument sizes or the validator)"
+            fault = "rules (types, units, nesting, argument sizes, required or the validator)"
             fault = fault if grammar.small_enough(programs[-1]) else "max_size or max_depth"
             raise SettingsError(f'guess: "{text[:60]}" breaks the {fault}')
     return Population.stack([Population.of([], vocabulary, grammar.device), *programs])

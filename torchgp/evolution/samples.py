@@ -82,10 +82,11 @@ class Reference:
         self, programs: Population, unexplained: float, env: Environment, thorough: bool
     ) -> Tensor:
         """(programs,): the factor on each loss for how the formula behaves between the rows."""
-        if self.probes is None or env.selection.by_size:  # the prior has no say in those
-            return programs.constants.new_ones(len(programs))
-        points = NEAR_POINTS if thorough else RANKING_POINTS
-        return penalty(programs, self.probes, unexplained, points)
+        factor, prover = programs.constants.new_ones(len(programs)), env.grammar.prover
+        if self.probes is not None and not env.selection.by_size:  # where the prior has a say
+            points = NEAR_POINTS if thorough else RANKING_POINTS
+            factor = penalty(programs, self.probes, unexplained, points)
+        return factor.where(prover(programs), torch.inf) if prover and thorough else factor
 
 
 def _misses(leader: Population, data: Data, env: Environment) -> Tensor:

@@ -20,6 +20,7 @@ from torchgp.evolution.snapshot import Arrays, restore, snapshot
 from torchgp.evolution.state import State
 from torchgp.language.front import Member, Result
 from torchgp.model_selection.exactness import convinces, exact_fit, may_be_exact
+from torchgp.model_selection.proof import with_proofs
 from torchgp.problems.classification import Classification
 from torchgp.problems.problem import Problem, TableProblem
 from torchgp.settings.search import FALLBACK_SECONDS, FALLBACK_STALL, Settings
@@ -124,7 +125,8 @@ class Search:
             good = (place for place, each in enumerate(front) if self._is_good_enough(each))
             found |= {"pick": next(good, found["pick"]), "ties": ()}
         found |= {"generations": state.generation, "evaluations": state.evaluations}
-        return Result(**found, seed=self.seed, stop_reason=reason, polished=polished)
+        result = Result(**found, seed=self.seed, stop_reason=reason, polished=polished)
+        return with_proofs(result, prover) if (prover := self._env.grammar.prover) else result
 
     @contextmanager
     def _working(self) -> Iterator[None]:

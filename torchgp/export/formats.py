@@ -44,8 +44,9 @@ def faithful_digits(model: Subject, digits: int | None) -> int | None:
     """`digits`, unless rounding the picked formula to so few would spoil its fit."""
     digits, least = checked_digits(digits), model.result.best.least_digits
     if digits is not None and digits < least:
+        spoilt = "fit, or the proof of its shapes" if model.result.shapes else "fit"
         raise SettingsError(
-            f"rounding to {counted(digits, 'digit')} spoils this formula's fit; "
+            f"rounding to {counted(digits, 'digit')} spoils this formula's {spoilt}; "
             f"it needs {least} or more"
         )
     return digits

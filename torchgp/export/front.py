@@ -19,7 +19,7 @@ def _record(model: Subject, member: Member, digits: int | None) -> dict[str, Any
         "size": member.size,
         **strict_json(scores),
         "picked": member is model.result.best,
-        "formula": member.expression.format(digits),
+        "formula": member.expression.format(member.digits(digits)),
     }
     if operators := [definition(op, digits) for op in member.expression.operators if op.body]:
         record["operators"] = operators
@@ -37,7 +37,8 @@ def front_csv(model: Subject, digits: int | None = None) -> str:
 
 def front_json(model: Subject, digits: int | None = None) -> str:
     front = [
-        _record(model, member, digits) | {"latex": to_latex(member.expression, digits)}
+        _record(model, member, digits)
+        | {"latex": to_latex(member.expression, member.digits(digits))}
         for member in model.result.front
     ]
     about = ("target", "variables", "outputs", "task", "classes", "group")

@@ -101,7 +101,7 @@ def latex_table(model: Subject, digits: int | None = None) -> str:
         [
             rf"\textbf{{{member.size}}}" if member is best else str(member.size),
             *(score(getattr(member, name)) for name in scores),
-            f"${to_latex(member.expression, digits)}$",
+            f"${to_latex(member.expression, member.digits(digits))}$",
         ]
         for member in front
     ]

@@ -98,6 +98,7 @@ class Effort:
     tolerance: float = 1e-6
     learning_rate: float | None = None
     check: Callable[[], None] = lambda: None  # called before each step; it may raise
+    keeps_shapes: bool = True  # a first, rough fit need not
 
 
 class Optimum(NamedTuple):

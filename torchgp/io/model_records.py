@@ -12,6 +12,7 @@ from torchgp.language.expression import Expression, definition
 from torchgp.language.front import Member, Result, Uncertainty
 from torchgp.language.noise import Noise
 from torchgp.language.operators import Operator
+from torchgp.language.shapes import Shapes
 from torchgp.language.transform import Transform
 
 FORMAT = "torchgp-model"
@@ -93,6 +94,7 @@ class StoredModel(_Record):
     guesses: _Row[_StoredMember] = ()
     noise: _Row[_StoredNoise] = ()
     outliers: _Row[_Count] = ()
+    shapes: Shapes | None = None
     generations: _Count
     evaluations: _Count
     seed: _Count
@@ -123,7 +125,16 @@ _SCORES = (
     *("r2_by_target", "weighted", "names"),
 )
 _LISTS = ("front", "ties", "guesses")
-_SEARCH = ("pick", "generations", "evaluations", "seed", "stop_reason", "polished", "outliers")
+_SEARCH = (
+    "pick",
+    "generations",
+    "evaluations",
+    "seed",
+    "stop_reason",
+    "polished",
+    "outliers",
+    "shapes",
+)
 _TABLE = ("target", "settings", "variables", "task", "group", "other_values", "encoded")
 
 

@@ -6,6 +6,7 @@ from unicodedata import normalize
 
 from torchgp.language.expression import Expression
 from torchgp.language.noise import Noise
+from torchgp.language.shapes import Shapes
 from torchgp.language.transform import Transform
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -41,7 +42,7 @@ class Member:
     #: Each group's constants, which `expression` takes as variables after the table's.
     groups: Mapping[str, tuple[float, ...]] | None = field(default=None, hash=False)
     uncertainty: Uncertainty | None = field(default=None, repr=False)
-    #: Rounding the constants to fewer significant digits spoils the fit.
+    #: Rounding the constants to fewer significant digits spoils the fit, or a proof of shapes.
     least_digits: int = field(default=1, repr=False)
     r2_by_target: tuple[float, ...] = field(default=(), repr=False)  # of a team; `r2` is the mean
     weighted: bool = field(default=False, repr=False)  # whether R² counts rows by given weights
@@ -54,6 +55,10 @@ class Member:
     @property
     def size(self) -> int:
         return self.expression.size
+
+    def digits(self, wanted: int | None) -> int | None:
+        """The significant digits to print: those `wanted`, or more if it needs them."""
+        return wanted and max(wanted, self.least_digits)
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,7 @@ class Result:
     guesses: tuple[Member, ...] = ()  # the user's, refined
     noise: tuple[Noise, ...] = ()  # about the pick, for each target, where it was learnt
     outliers: tuple[int, ...] = ()  # the rows that were set aside, counted from 0
+    shapes: Shapes | None = None  # that are proved of every member
 
     @property
     def best(self) -> Member:

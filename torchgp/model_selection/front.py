@@ -28,13 +28,14 @@ def results(choice: Choice, sampled: bool) -> dict[str, Any]:
     `sampled` says that the choice was made on some of the rows only.
     """
     scorer, simplest = choice.scorer, choice.scorer.simplest()
-    allowed = scorer.grammar.within_limits(simplest)
+    allowed = scorer.grammar.within_limits(simplest) & scorer.grammar.has_shapes(simplest)
     programs, table = Population.stack([choice.programs, simplest[allowed]]), scorer.table
     if len(table) > SCREENING_ROWS and scorer.rows_apart:
         kept = undominated(scorer.loss(programs, table.thinned(SCREENING_ROWS)), programs.sizes)
         kept[:FINALISTS] = kept[-1] = True
         programs = programs[kept]
     loss, sizes = scorer.loss(programs, table), scorer.sizes(programs)
+    loss = loss.where(scorer.grammar.has_shapes(programs), torch.inf)
     level = loss.clamp(min=scorer.least_loss)
     sound = loss.isfinite() & ((loss <= loss[-1]) | ~allowed)
     if sampled:  # it may blow up on rows that the search never saw

@@ -81,8 +81,10 @@ def _spelt(formula: Expression, polisher: Polisher) -> Expression:
 
 
 def _faithful(new: Expression, old: Expression, polisher: Polisher) -> Expression:
-    own, before = polisher.scorer.loss(polisher.programs([new, old]), polisher.data).tolist()
-    return new if own <= max(before * FAITHFUL, polisher.description.floor) else old
+    programs = polisher.programs([new, old])
+    own, before = polisher.scorer.loss(programs, polisher.data).tolist()
+    fits = own <= max(before * FAITHFUL, polisher.description.floor)
+    return new if fits and polisher.grammar.has_shapes(programs[0]) else old
 
 
 def _origins(formula: Expression, polisher: Polisher) -> dict[int, float]:

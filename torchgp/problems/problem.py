@@ -45,6 +45,11 @@ class Problem(ABC):
         """Those that are negative on no row."""
         return frozenset((self.X.amin(0) >= 0).nonzero()[:, 0].tolist())
 
+    @cached_property
+    def box(self) -> Tensor:
+        """(variables, 2): the least and the greatest value of each."""
+        return torch.stack(self.X.aminmax(dim=0), 1).double().cpu()
+
     def _name_columns(self, given: Any, variables: Sequence[str] | None) -> None:
         """Names the columns of `X`, which was made from `given`, and checks their values."""
         if variables is None and all(

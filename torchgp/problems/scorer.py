@@ -17,6 +17,7 @@ from torchgp.fitting.objective import Effort, Objective, Optimiser, Optimum
 from torchgp.fitting.optimisers import optimise
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member
+from torchgp.problems.repair import with_shapes
 from torchgp.problems.sampling import Rows, spread
 
 #: A truth table has no noise to overfit, so each of its rows counts as this many.
@@ -85,7 +86,10 @@ class Scorer(ABC):
         self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
     ) -> Refined:
         """No program gets worse. One whose new constants break a user's rule keeps its old ones."""
-        refined, loss, first = self.optimised(programs, data, optimiser, effort)
+        found = self.optimised(programs, data, optimiser, effort)
+        if self.grammar.prover is not None and effort.keeps_shapes:
+            found = with_shapes(self, programs, found, data, effort)
+        refined, loss, first = found
         if not self.grammar.rules_on_constants:
             return Refined(refined, loss, first)
         kept = self.obeys(refined)

@@ -24,6 +24,7 @@ FIELDS = {
 }
 _COLLECTIONS = {
     *("target", "features", "ignore", "encode", "functions", "constant_range", "mutations"),
+    *("increasing", "decreasing", "convex", "concave", "required"),
     *FORMULA_LISTS,
     *MAPPINGS,
 }

@@ -35,7 +35,9 @@ def split(
     if not len(held_after):
         raise DataError(f"validation needs at least two {units}")
     held = torch.from_numpy(turns <= np.abs(held_after - share * len(problem)).argmin())
-    return problem.subset(~held), problem.subset(held)
+    training = problem.subset(~held)
+    training.box = problem.box  # shapes hold on the held-out rows too
+    return training, problem.subset(held)
 
 
 def _ranks(labels: ArrayLike, problem: TableProblem) -> NDArray[np.int64]:

@@ -18,6 +18,7 @@ MAPPINGS = {
     "nesting": "sin.sin=0",
     "argument_size": "pow.2=constant",
     "class_weight": "sick=5",
+    "domain": "x=0:100",
 }
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 

@@ -62,11 +62,38 @@ def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+def _two_ends(given: Any) -> Any:
+    """From LOW:HIGH, or a pair. An end that is empty, "none" or infinite is left open."""
+    ends = given.split(":") if isinstance(given, str) else given
+    if not hasattr(ends, "__len__") or len(ends) != 2:
+        raise ValueError(f"must be two ends, as in 0:100 or 0: with one left open, not {given!r}")
+    opened = zip(ends, ("-inf", "inf"), strict=True)
+    return [None if str(end).strip().lower() in ("", "none", far) else end for end, far in opened]
+
+
+def _in_order(ends: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    if ends[0] is not None and ends[1] is not None:
+        _ascending((ends[0], ends[1]))
+    return ends
+
+
+def _as_text(ends: tuple[float | None, float | None]) -> str:
+    """TOML has no null."""
+    return ":".join("" if end is None else repr(end) for end in ends)
+
+
 _SERIALISED = PlainSerializer(_plain, when_used="json")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
+Ends = Annotated[
+    tuple[float | None, float | None],
+    BeforeValidator(_two_ends),
+    AfterValidator(_in_order),
+    PlainSerializer(_as_text, when_used="json"),
+]
+Inputs = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 Function = Annotated[Callable[..., Any], _SERIALISED]
 Formulas = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 Operators = Annotated[

@@ -107,6 +107,19 @@ class Settings(BaseModel):
         None, description="A function of a population that marks the programs that are allowed."
     )
 
+    # Shapes
+    increasing: kinds.Inputs = Field((), description="Inputs that the formula never falls with.")
+    decreasing: kinds.Inputs = Field((), description="Inputs that it never rises with.")
+    convex: kinds.Inputs = Field((), description="Inputs along which it never bends downwards.")
+    concave: kinds.Inputs = Field((), description="Inputs along which it never bends upwards.")
+    target_range: kinds.Ends | None = Field(
+        None, description="Bounds on the formula's value; either may be left out, as in 0:."
+    )
+    required: kinds.Inputs = Field((), description="Inputs that must appear in the formula.")
+    domain: dict[str, kinds.Ends] = Field(
+        {}, description="An input's range, over which shapes are proved. Without it, the rows'."
+    )
+
     # The loss
     loss: kinds.LossChoice = Field(
         "auto", description="The loss that is minimised; auto learns the noise from the data."

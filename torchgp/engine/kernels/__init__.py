@@ -36,6 +36,8 @@ MODULES = (
 _HERE = Path(__file__).parent
 #: The files that shape every kernel, which Numba's cache would not watch.
 _SHAPERS = (_HERE / "common.py", *(Path(str(m.__file__)) for m in (codes, primitives, operators)))
+#: The modules that are loaded only when they are needed, and the others that shape each.
+_OPTIONAL = {"proving": (_HERE / "intervals.py", _HERE / "tapes.py")}
 _LOCK = threading.Lock()
 
 
@@ -73,11 +75,12 @@ def _tensor(found: Any, like: Tensor) -> Any:
 def _module(name: str) -> ModuleType:
     import numba  # slow to import
 
-    salt = f"{numba.__version__}{sys.version}".encode() + b"".join(map(Path.read_bytes, _SHAPERS))
+    shapers = (*_SHAPERS, *_OPTIONAL.get(name, ()))
+    salt = f"{numba.__version__}{sys.version}".encode() + b"".join(map(Path.read_bytes, shapers))
     module = import_source((_HERE / f"{name}.py").read_bytes(), salt)
     kernels = [each for each in vars(module).values() if hasattr(each, "argument_types")]
     if not any(Path(kernels[0].stats.cache_path).glob(f"{module.__name__}.*.nbi")):
-        place = f"{MODULES.index(name) + 1} of {len(MODULES)}"
+        place = name if name in _OPTIONAL else f"{MODULES.index(name) + 1} of {len(MODULES)}"
         logging.getLogger("torchgp").info("Compiling the tree kernels, once: %s...", place)
     for each in kernels:
         each.compile(each.argument_types)

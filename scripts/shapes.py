@@ -1,0 +1,176 @@
+"""What true shapes cost and gain: each fit is made with them and without, on the same rows."""
+
+import math
+import time
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import Any
+
+import numpy as np
+
+from bench import datasets, formulas, judge, options, results, suites
+from bench.tools import Tool
+from bench.workers import Record
+
+LAWS, ROWS, NOISE, TEST_ROWS = 20, 30, 0.05, 2000
+INNER = 0.5  # of each input's range, about its middle, in which the training rows lie
+LINES, LINE_POINTS = 300, 25
+#: What an engineer knows of these tables. Concrete's X1 is cement, X4 water and X8 age.
+TABLES: dict[str, dict[str, Any]] = {
+    "concrete": {"increasing": ["X1", "X8"], "decreasing": ["X4"], "target_range": (0, None)},
+    "machine_cpu": {"increasing": ["MMAX", "CACH"], "target_range": (0, None)},
+    "yacht": {"increasing": ["froude"], "target_range": (0, None)},
+    "power_plant": {"decreasing": ["AT"], "target_range": (0, None)},
+}
+
+
+def true_shapes(law: suites.Problem) -> dict[str, Any] | None:
+    """Those that the law has along many lines through its ranges; None if it is not finite."""
+    rng, names = np.random.default_rng(0), [f"x{i}" for i in range(len(law.ranges))]
+    ends = [(-r.high, r.high) if r.signed else (r.low, r.high) for r in law.ranges]
+    shapes: dict[str, Any] = {"domain": dict(zip(names, ends, strict=True))}
+    base = np.column_stack([each.draw(LINES, rng) for each in law.ranges])
+    base = np.where(
+        rng.random(base.shape) < 0.3, rng.permuted(np.tile(ends, LINES // 2), axis=1).T, base
+    )
+    lowest, highest = math.inf, -math.inf
+    for column, (name, span) in enumerate(zip(names, law.ranges, strict=True)):
+        steps = np.unique([*ends[column], *span.draw(LINE_POINTS, rng), *[0.0] * span.signed])
+        X = base.repeat(len(steps), 0)
+        X[:, column] = np.tile(steps, LINES)
+        y = formulas.evaluate(law.truth, X).reshape(LINES, -1)
+        if not np.isfinite(y).all():
+            return None
+        lowest, highest = min(lowest, y.min()), max(highest, y.max())
+        slopes, slack = np.diff(y) / np.diff(steps), 1e-12 * np.abs(y[:, 1:]) / np.diff(steps)
+        bends, bend_slack = np.diff(slopes), slack[:, 1:] + slack[:, :-1]
+        holds = {
+            "increasing": slopes >= -slack,
+            "decreasing": slopes <= slack,
+            "convex": bends >= -bend_slack,
+            "concave": bends <= bend_slack,
+        }
+        for trend in (trend for trend, marks in holds.items() if marks.all()):
+            if not (trend == "decreasing" and holds["increasing"].all()):
+                shapes.setdefault(trend, []).append(name)
+    if lowest >= 0 or highest <= 0:
+        shapes["target_range"] = (0, None) if lowest >= 0 else (None, 0)
+    return shapes
+
+
+def chosen_laws(data: Path) -> dict[str, suites.Problem]:
+    """Evenly spaced among those that are finite over their ranges and monotone in some input."""
+    laws = [
+        law
+        for law in suites.load("fastsrb", data)
+        if {"increasing", "decreasing"} & (true_shapes(law) or {}).keys()
+    ]
+    return {law.name: law for law in (laws[i * len(laws) // LAWS] for i in range(LAWS))}
+
+
+def inner(span: suites.Range) -> suites.Range:
+    shares = np.array([1 - INNER, 1 + INNER]) / 2
+    if span.spacing == "log":
+        low, high = span.low * (span.high / span.low) ** shares
+    else:
+        low, high = span.low + (span.high - span.low) * shares
+    return span._replace(low=low, high=high)
+
+
+def compared(tool: Tool, shapes: dict[str, Any], rows: datasets.Split, seed: int) -> Record:
+    """The test R², the median relative error and the CPU time, without the shapes and with them."""
+    record: Record = {}
+    for arm, given in (("free", {}), ("shaped", shapes)):
+        began = time.process_time()
+        own = Tool(tool.name, tool.seconds, tool.overrides | given)
+        fit, _ = own.fit(rows.X_train, rows.y_train, seed)
+        seconds, values = time.process_time() - began, fit.predict(rows.X_test)
+        errors = np.nan_to_num(np.abs(values / rows.y_test - 1), nan=np.inf)
+        record[arm] = {
+            "r2": judge.r_squared(rows.y_test, values),
+            "error": float(np.median(errors)),
+            "seconds": seconds,
+            "generations": fit.generations,
+            "formula": fit.model.expression_.format(4),
+        }
+    return record
+
+
+def solve(task: tuple[Any, int], data: Path, tool: Tool) -> Record:
+    problem, seed = task
+    if isinstance(problem, str):
+        variables, X, y = datasets.read_table(data / "blackbox" / f"{problem}.csv")
+        shapes = {
+            key: value if key == "target_range" else [f"x{variables.index(n)}" for n in value]
+            for key, value in TABLES[problem].items()
+        }
+        rows = datasets.shuffled_split(X, y, datasets.generator(problem, seed))
+        return compared(tool, shapes, rows, seed)
+    rng = datasets.generator(problem.name, seed)
+    X = np.column_stack([inner(span).draw(ROWS, rng) for span in problem.ranges])
+    y = formulas.evaluate(problem.truth, X) * rng.normal(1, NOISE, ROWS)
+    far = np.column_stack([span.draw(TEST_ROWS, rng) for span in problem.ranges])
+    far = far[((far < X.min(0)) | (far > X.max(0))).any(1)]
+    rows = datasets.Split(X, y, far, formulas.evaluate(problem.truth, far))
+    return compared(tool, true_shapes(problem) or {}, rows, seed)
+
+
+def line(record: Record) -> str:
+    head = f"{record['name']:<12} seed {record['seed']}"
+    if "error" in record:
+        return f"{head}  {results.error_line(record)}"
+    return "\n".join(
+        f"{head} {arm:<6}  R² {own['r2']:#8.4g}  error {own['error']:#8.3g} {own['seconds']:5.1f} s"
+        f" {own['generations']:4} generations  {own['formula']}"
+        for arm in ("free", "shaped")
+        for own in [record[arm]]
+    )
+
+
+def summary(name: str, records: list[Record]) -> str:
+    def both(key: str, middle: Any = median) -> str:
+        return " | ".join(
+            f"{middle(r[arm][key] for r in records):.4g}" for arm in ("free", "shaped")
+        )
+
+    pace = median(
+        r["shaped"]["seconds"]
+        / r["free"]["seconds"]
+        * r["free"]["generations"]
+        / r["shaped"]["generations"]
+        for r in records
+    )
+    cells = both("r2"), both("error"), both("error", geometric_mean), f"{pace:.2f}"
+    return f"| {name} | {len(records)} | {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = options.parser(__doc__, seconds=5)
+    parser.add_argument("suite", choices=("tables", "laws"))
+    parser.add_argument("--seeds", type=options.positive, default=3, help="splits, or draws")
+    args = parser.parse_args()
+    if args.data is None:
+        parser.error("give --data")
+
+    problems = chosen_laws(args.data) if args.suite == "laws" else {name: name for name in TABLES}
+    names = options.select(list(problems), args.only)
+    tasks = [(problems[n], args.seed + each) for each in range(args.seeds) for n in names]
+    tool, records = Tool("torchgp", args.seconds, dict(args.set)), []
+    warm = Tool(tool.name, tool.seconds, {"target_range": (-1e9, None)})
+    work = partial(solve, data=args.data, tool=tool)
+    for (problem, seed), outcome in options.run_fits(work, tasks, warm, args.jobs):
+        records.append({"name": getattr(problem, "name", problem), "seed": seed} | outcome)
+        results.append(args.out, records[-1])
+        print(line(records[-1]), flush=True)
+
+    done = [each for each in records if "error" not in each]
+    sets = {name: [each for each in done if each["name"] == name] for name in names}
+    print("\n| Set | Fits | R² | with shapes | Median error | with | Mean error | with | Time |")
+    print("|---" * 9 + "|")
+    for name, own in (sets if args.suite == "tables" else {"FastSRB": done}).items():
+        print(summary(name, own) if own else f"| {name} | 0 |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""Mends the constants of programs that break a shape, which keeps forms that would be lost.
+
+Each round is a step of sequential quadratic programming. The prover finds the worst point of each
+broken shape; the shape is linearised at all points so far; and LM fits under a penalty there.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from torchgp.engine.codes import ADD, FIRST_VARIABLE, MUL
+from torchgp.engine.data import Data
+from torchgp.engine.editing import apply
+from torchgp.engine.grammar import Grammar
+from torchgp.engine.linking import link_outputs, write_back
+from torchgp.engine.population import Population
+from torchgp.engine.prover import BOXES, BROKEN, PROVED, UNDECIDED, Counterexamples
+from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.fitting.objective import Effort
+from torchgp.fitting.penalised import Penalised
+
+if TYPE_CHECKING:
+    from torchgp.problems.scorer import Refined, Scorer
+
+ROUNDS, ITERATIONS = 3, 3
+#: Of one batch, the most promising get a repair, or a whole proof where a quick look is not enough.
+MOST_REPAIRS, MOST_PROOFS = 24, 6
+FEW_BOXES = 8  # for the constants that a program had before, which seldom have the shapes
+#: A shape is asked to hold by as much as a change of this share in every constant could undo, so
+#: that it survives rounding. But a close fit is not moved by more than a few times its breach.
+MARGIN, BREACHES = 3e-3, 3.0
+#: The penalty for a breach that all the constants together could just undo, in baseline losses.
+STIFFNESS = 1e4
+
+
+def with_shapes(
+    scorer: "Scorer", before: Population, found: "Refined", data: Data, effort: Effort
+) -> "Refined":
+    """Each program mended, or as it was `before` if that is better. A broken one has no loss."""
+    prover = scorer.grammar.prover
+    assert prover is not None
+    programs, loss = _repaired(scorer, found.programs, found.loss, data, effort)
+    back = found.first_loss < loss
+    back &= (before.constants != found.programs.constants).any(1)
+    back[back.clone()] = prover.verdicts(before[back], FEW_BOXES) == PROVED
+    programs = programs.with_constants(before.constants.where(back[:, None], programs.constants))
+    return found._replace(programs=programs, loss=found.first_loss.where(back, loss))
+
+
+def with_required(programs: Population, grammar: Grammar) -> Population:
+    """With a term of its own, yet to be weighted, for each required input that one lacks."""
+    if (
+        grammar.prover is not None
+        and grammar.has("add", "mul")
+        and not grammar.architecture.is_template
+    ):
+        for code in grammar.prover.required:
+            columns = torch.full_like(programs.sizes, code - FIRST_VARIABLE)
+            term = apply(MUL, grammar.variable(columns), grammar.constant(0 * columns + 1))
+            programs = programs.where((programs.codes == code).any(1), apply(ADD, programs, term))
+    return programs
+
+
+def _repaired(
+    scorer: "Scorer", programs: Population, loss: Tensor, data: Data, effort: Effort
+) -> tuple[Population, Tensor]:
+    prover, tuned = scorer.grammar.prover, scorer.tuned(programs)
+    assert prover is not None
+    outputs = link_outputs(programs, scorer.architecture, tuned)
+    parameters, loss = outputs[0].parameters, loss.clone()  # which the outputs share
+    verdicts, pending = torch.zeros_like(programs.sizes), _most_promising(programs, loss)
+    rounds = ROUNDS if effort.iterations and scorer.groups_in(data) == 1 else 0
+    effort = replace(effort, iterations=ITERATIONS, damping=1e-7, tolerance=1e-6)
+    known, margins, proofs = None, loss.new_zeros(0), MOST_PROOFS
+    for turn in range(rounds + 1):
+        verdicts[pending], new = prover.examine(outputs, pending, 1)
+        if len(open_ := pending[verdicts[pending] == UNDECIDED][:proofs]):
+            deeper, more = prover.examine(outputs, open_, BOXES)
+            verdicts[open_], new = BROKEN * (deeper != PROVED), new.joined(more)
+            proofs -= len(open_)
+        pending = pending[torch.isin(pending, new.owner)][:MOST_REPAIRS]
+        if turn == rounds or len(pending) == 0:
+            break
+        new = Counterexamples(*(each[torch.isin(new.owner, pending)] for each in new))
+        known = new if known is None else known.joined(new)
+        excess = prover.linearised(outputs, known).nan_to_num(0.0, 0.0, 0.0)
+        reach = (excess[:, 1:] * parameters[known.owner]).abs().sum(1)
+        wanted = (MARGIN * reach).minimum(BREACHES * excess[:, 0].abs() + 1e-14 * reach)
+        margins = torch.cat([margins, wanted[len(margins) :]])
+
+        objective = scorer.objective(programs[pending], data, tuned[pending])
+        weight = STIFFNESS * max(scorer.baseline, scorer.least_loss) * objective.total_weight
+        excess[:, 0], count = margins - excess[:, 0], objective.start.shape[1]
+        shortfalls = excess[:, : 1 + count] * (weight**0.5 / reach)[:, None]
+        kept, owner = ((known.owner[:, None] == pending) & (reach > 0)[:, None]).nonzero().T
+        penalised = Penalised(objective, owner, shortfalls[kept])
+        parameters[pending, :count] = scorer.minimised(penalised, levenberg_marquardt, effort)[0]
+        programs = programs.with_constants(write_back(programs, tuned, parameters))
+        loss[pending] = objective.loss(parameters[pending, :count])
+    return programs, loss.where(verdicts != BROKEN, torch.inf)
+
+
+def _most_promising(programs: Population, loss: Tensor) -> Tensor:
+    """The places of those that have a loss, by how far that is above the least of their size."""
+    order = programs.sizes.argsort(stable=True)
+    order = order[loss[order].isfinite()]
+    return order[(loss[order] / loss[order].cummin(0).values).nan_to_num(1.0).argsort(stable=True)]
