@@ -12,6 +12,7 @@ import typer
 
 import torchgp
 from torchgp_cli.commands import export, fit, predict, report, resume, show, sweep, tune, watch
+from torchgp_cli.help import Command
 
 app = typer.Typer(
     help="Find a short formula that explains a table.",
@@ -41,7 +42,7 @@ for command in (
     *(fit.fit, resume.resume, watch.watch, show.show, predict.predict),
     *(export.export, report.report, tune.tune, sweep.sweep),
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -13,7 +13,8 @@ SizeOption = Annotated[
     int | None, typer.Option(help="Use the front's formula of this size instead of the pick.")
 ]
 PluginOption = Annotated[
-    list[Path] | None, typer.Option(help="A Python file to run, for the operators that it defines.")
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A Python file to run, for the operators that it defines."),
 ]
 
 
