@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from torchgp.report.plots import plot_front as plot_front
     from torchgp.report.plots import plot_history as plot_history
     from torchgp.runs.checkpoint import Checkpoint as Checkpoint
+    from torchgp.runs.config import read_toml as read_toml
     from torchgp.runs.driver import Run as Run
     from torchgp.runs.folder import RunFolder as RunFolder
     from torchgp.runs.job import Job as Job
@@ -113,6 +114,7 @@ _EXPORTS = {
     "report.page": "write_report",
     "report.plots": "paper_figure plot_fit plot_front plot_history",
     "runs.checkpoint": "Checkpoint",
+    "runs.config": "read_toml",
     "runs.driver": "Run",
     "runs.folder": "RunFolder",
     "runs.job": "Job",

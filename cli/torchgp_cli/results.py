@@ -1,6 +1,7 @@
 """A model on stdout: as a table, a tree or JSON."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from torchgp import (
 from torchgp_cli.terminal import console, table
 
 DIGITS = 5  # of the constants in a tree or a table
+MOST_DIGITS = 10  # of one whose error calls for more
 PICKED = "bold green"
 MOST_GROUPS = 50  # in a table; JSON has them all
 MOST_LEVELS = 100  # of a tree; a search makes none deeper
@@ -83,6 +85,13 @@ def print_json(model: Model, **extra: Any) -> None:
         summary["classes"] = model.classes
     if model.group is not None:
         summary |= {"group": model.group, "group_constants": model.group_constants()}
+        summary["group_standard_errors"] = model.group_standard_errors()
+    if named := model.named_constants():
+        summary["equation"] = model.equation()
+        summary["named_constants"] = {
+            name: {"value": value, "standard_error": error}
+            for name, (value, error) in named.items()
+        }
     print(json.dumps(strict_json(summary | extra), allow_nan=False))
 
 
@@ -112,6 +121,9 @@ def _print_pick(model: Model, screen: Console, errors: bool) -> None:
     for line in lines:
         screen.print(printable(line), style=PICKED, soft_wrap=True)
     notes = [f"with {_signature(op)} = {op.body}" for op in formula.operators if op.body]
+    if named := model.named_constants():
+        values = (f"{name} = {_measured(*each, screen)}" for name, each in named.items())
+        notes.append(f"It is {model.equation()}, with {', '.join(values)}")
     notes += [_meaning(model)] if model.classes else []
     name = "weighted " * best.weighted + "R2"
     by_target = zip(model.outputs, best.r2_by_target, strict=False)
@@ -124,7 +136,7 @@ def _print_pick(model: Model, screen: Console, errors: bool) -> None:
     for note in notes:
         screen.print(printable(note), soft_wrap=True)
     if model.group is not None:
-        _print_groups(model.group, model.group_constants(), screen)
+        print_groups(model, screen, model.group_standard_errors())
     if errors:
         _print_errors(model, screen)
 
@@ -147,19 +159,33 @@ def _meaning(model: Model) -> str:
     return f"{model.target} is {high} where this is above 0, and else {low}."
 
 
-def _print_groups(column: str, groups: dict[str, dict[str, float]], screen: Console) -> None:
+def _measured(value: float, error: float | None, screen: Console) -> str:
+    sign = "\N{PLUS-MINUS SIGN}" if screen.encoding.startswith("utf") else "+-"
+    if not error:
+        return f"{value:.{DIGITS}g}"
+    digits = min(max(DIGITS, 2 + math.ceil(math.log10(abs(value) / error or 1))), MOST_DIGITS)
+    return f"{value:.{digits}g} {sign} {error:#.2g}".removesuffix(".")
+
+
+def print_groups(model: Model, screen: Console, errors: dict[str, dict[str, float | None]]) -> None:
+    """Each group's constants, with their standard `errors`."""
+    groups = model.group_constants()
     if names := list(next(iter(groups.values()))):
         shown = list(groups.items())[:MOST_GROUPS]
-        rows = ([label, *(f"{c:.{DIGITS}g}" for c in own.values())] for label, own in shown)
-        screen.print("", table(screen, [column, *names], rows), "")
+        rows = (
+            [label, *(_measured(own[name], errors[label][name], screen) for name in names)]
+            for label, own in shown
+        )
+        screen.print("", table(screen, [str(model.group), *names], rows), "")
         if hidden := len(groups) - len(shown):
-            screen.print(f"and {counted(hidden, 'more group')}, which `show --json` lists")
+            screen.print(f"and {counted(hidden, 'more group')}, which --json lists")
 
 
 def _print_errors(model: Model, screen: Console) -> None:
     constants, errors = model.expression_.constants, model.standard_errors()
     if not any(errors):
-        screen.print("No constant of this formula has a standard error.")
+        kind = "constant" if model.group is None else "shared constant"
+        screen.print(f"No {kind} of this formula has a standard error.")
         return
     pairs = zip(constants, errors, strict=True)
     rows = ([f"{value:.10g}", "-" if error is None else f"{error:.3g}"] for value, error in pairs)

@@ -3,7 +3,7 @@
 import json
 
 from torchgp import Tuned, counted, noise_lines, printable, strict_json
-from torchgp_cli.results import noise_summary
+from torchgp_cli.results import noise_summary, print_groups
 from torchgp_cli.terminal import complain, console, table
 
 MOST_CORRELATED = 9  # constants; the matrix of more is in the JSON only
@@ -18,31 +18,41 @@ def print_json(fit: Tuned) -> None:
     model = fit.model
     summary = {name: getattr(fit, name) for name in _FIELDS}
     summary |= {"seed": model.seed_, "variables": model.variables, "target": model.target}
+    summary["left"] = fit.left
+    if model.group is not None:
+        summary |= {"group": model.group, "groups": fit.groups}
     print(json.dumps(strict_json(summary | noise_summary(model)), allow_nan=False))
 
 
 def print_fit(fit: Tuned) -> None:
     screen, target = console(), fit.model.target
-    screen.print(printable(f"{target} = {fit.form}"), soft_wrap=True)
+    screen.print(printable(f"{fit.left} = {fit.form}"), soft_wrap=True)
     rows = ([name, f"{value:.10g}", _error(fit, name)] for name, value in fit.constants.items())
-    screen.print("", table(screen, ["constant", "value", "standard error"], rows), "")
+    if fit.constants:
+        heading = "shared" if fit.groups else "constant"
+        screen.print("", table(screen, [heading, "value", "standard error"], rows), "")
     if 1 < len(names := list(fit.correlations)) <= MOST_CORRELATED:
         rows = (
             [name, *(f"{fit.correlations[name][other]:z.3f}" for other in names[:row])]
             for row, name in enumerate(names[1:], 1)
         )
         screen.print(table(screen, ["correlation", *names[:-1]], rows), "")
+    if fit.groups:
+        errors = {label: own["standard_errors"] for label, own in fit.groups.items()}
+        print_groups(fit.model, screen, errors)
     screen.print(printable(f"{target} = {fit.formula}"), style="bold green", soft_wrap=True)
     scores = [f"rss {fit.rss:.10g}", f"R2 {fit.r2:z.6g}"]
+    scores[-1] += f" (both of {printable(fit.left)})" * (fit.left != target)
     if (loss := fit.model.settings["loss"]) not in ("squared", "auto"):
         scores.append(f"{loss} loss {fit.loss:.6g}")
     if fit.reduced_chi2 is not None:
         scores.append(f"reduced chi-squared {fit.reduced_chi2:.4g}")
-    scores += [counted(fit.rows, "row"), counted(fit.starts, "start"), fit.model.stop_reason_]
+    scores += [counted(fit.rows, "row"), *[counted(len(fit.groups), "group")] * bool(fit.groups)]
+    scores += [counted(fit.starts, "start"), fit.model.stop_reason_]
     screen.print(", ".join(scores), soft_wrap=True)
     for line in noise_lines(fit.model.result, fit.model.outputs):
         screen.print(printable(line), soft_wrap=True)
-    if any(fit.standard_errors.values()):
+    if fit.model.result.best.uncertainty is not None:
         screen.print("The errors are conditional on this formula being right.", style="dim")
 
 

@@ -9,9 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torchgp
-from torchgp import Model, ModelFileError, Operator, SettingsError, counted, printable
+from torchgp import (
+    STDIN,
+    Model,
+    ModelFileError,
+    Operator,
+    SettingsError,
+    counted,
+    printable,
+    unknown,
+)
 from torchgp_cli.arguments import load_model
 from torchgp_cli.terminal import complain, console
+
+_LISTS = ("init", "bounds", "fix", "shared", "encode")
 
 
 class Source(NamedTuple):
@@ -20,6 +31,37 @@ class Source(NamedTuple):
     weights: str | None
     sigma: str | None
     decimal: str | None
+    group: str | None
+    encode: list[str]
+    dates: str | None
+
+
+def defaults(path: Path, options: Sequence[str]) -> dict[str, Any]:
+    """The values in a TOML file, as the command line spells them."""
+    values: dict[str, Any] = {}
+    known = [name for name in options if name not in ("config", "plugin")]  # a file runs no code
+    for key, value in torchgp.read_toml(path).items():
+        if key not in known:
+            raise SettingsError(f"{path}: {unknown('setting', key, known)}")
+        if isinstance(value, dict):
+            value = [
+                f"{name}={':'.join(map(str, each)) if isinstance(each, list) else each}"
+                for name, each in value.items()
+            ]
+        if key in _LISTS:
+            value = [str(each) for each in (value if isinstance(value, list) else [value])]
+        elif isinstance(value, list):
+            raise SettingsError(f"{path}: {key} takes one value")
+        else:
+            is_path = key in ("data", "out") and value != STDIN
+            value = str(path.parent / str(value) if is_path else value)
+        values[key] = value
+    return values
+
+
+def names(given: list[str]) -> list[str]:
+    """From repeated options, each of which may list several."""
+    return [name.strip() for each in given for name in each.split(",") if name.strip()]
 
 
 def knowledge(init: list[str], bounds: list[str], fix: list[str]) -> dict[str, dict[str, Any]]:
@@ -90,37 +132,52 @@ def tune_table(
     known: dict[str, Any],
     **options: Any,
 ) -> "torchgp.Tuned":
-    target = source.target or torchgp.formula_target(formula)
+    target, encode = source.target or torchgp.formula_target(formula), names(source.encode)
+    model = formula if isinstance(formula, Model) else None
+    if source.dates not in (None, "dmy", "mdy"):
+        raise SettingsError(f'--dates must be dmy or mdy, not "{source.dates}"')
 
     def needed(columns: list[str]) -> list[str]:
         roles = {source.weights: "the column of --weights", source.sigma: "the column of --sigma"}
+        roles[source.group] = "the column of --group"
         if target is not None:
             roles[target] = "the target"
-        elif free := [name for name in columns if name not in roles]:
+        elif free := [name for name in columns if name not in (*roles, *encode)]:
             roles[free[-1]] = "the target (the last column; choose another with --target)"
         return torchgp.formula_columns(
             formula,
             columns,
-            constants=(name for each in known.values() for name in each),
+            constants=[
+                *(name for each in known.values() for name in each),
+                *(options["shared"] or ()),
+            ],
             reserved={name: role for name, role in roles.items() if name is not None},
             operators=operators,
+            encode=encode,
         )
 
-    table = torchgp.read_training_table(
-        source.data,
-        target=target,
-        features=needed,
-        remade=formula.narrowed().variables if isinstance(formula, Model) else (),
-        weights=source.weights,
-        sigma=source.sigma,
-        decimal=source.decimal,
-    )
+    with warnings.catch_warnings(record=True, action="always", category=RuntimeWarning) as caught:
+        table = torchgp.read_training_table(
+            source.data,
+            target=target,
+            features=needed,
+            encode=encode,
+            remade=model.narrowed().variables if model else (),
+            known=model.known_inputs if model else (),
+            labels=[] if source.group is None else [source.group],
+            weights=source.weights,
+            sigma=source.sigma,
+            decimal=source.decimal,
+            dates=source.dates,
+        )
+    for warning in caught:
+        complain("warning", str(warning.message))
     for note in table.notes:
         complain("note", note)
     if table.dropped_rows:
         complain("warning", f"dropped {counted(table.dropped_rows, 'row')} with empty cells")
-    if isinstance(formula, Model) and formula.group is not None:
-        complain("note", f'all rows are fitted as one group, whatever their "{formula.group}"')
+    if model and model.group is not None and source.group is None:
+        complain("note", f'all rows are fitted as one group, whatever their "{model.group}"')
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the result says so too
         fit = torchgp.tune(
@@ -131,9 +188,10 @@ def tune_table(
             sigma=table.sigma,
             variables=table.variables,
             target=str(table.target),
+            group=None if source.group is None else table.labels[source.group],
             operators=operators,
             **known,
             **options,
         )
     result = replace(fit.model.result, outliers=table.numbered(fit.model.outliers_))
-    return replace(fit, model=replace(fit.model, result=result))
+    return replace(fit, model=replace(fit.model, result=result, group=source.group))

@@ -215,7 +215,7 @@ def test_a_refit_that_is_undefined_on_new_rows_needs_more_starts():
         ("a*t + sin", {}, "is a function"),
         ("2*t", {}, "no constant to fit"),
         ("a*t; b*t", {}, "not a team"),
-        ("log(y) = a*t", {}, "a column of its own"),
+        ("abs(y) = a*t", {}, "a column of its own"),
         ("y = a*t*y", {}, '"y" is the target'),
         (DECAY, {"init": {"B": 1}}, 'init: unknown constant "B"; did you mean "b"'),
         (DECAY, {"fix": {"t": 1}}, '"t" is a column'),

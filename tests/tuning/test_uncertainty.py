@@ -146,8 +146,6 @@ def test_a_classifier_has_the_errors_of_its_likelihood_unless_it_parts_the_class
 @pytest.mark.parametrize(
     "problem",
     [
-        Regression(X, np.c_[X, X]),
-        Regression(X, X, groups=np.arange(len(X)) % 2),
         Regression(X[:2], X[:2]),
         CustomProblem(lambda values: values, X),
     ],

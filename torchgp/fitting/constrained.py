@@ -30,11 +30,9 @@ class Bounded(RowObjective):
         self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
     ) -> Tensor:
         gram = super().gram(self.confined(parameters), ceiling, curvature)
-        if self.bounds is None:
-            return gram
-        (low, high), pull = self.bounds, gram[:, 1:, 0]
-        pressed = pad((parameters <= low) & (pull < 0) | (parameters >= high) & (pull > 0), (1, 0))
-        return gram.masked_fill(pressed[:, :, None] | pressed[:, None, : gram.shape[2]], 0)
+        return (
+            gram if self.bounds is None else without(gram, pressed(gram, parameters, self.bounds))
+        )
 
     def loss(self, parameters: Tensor) -> Tensor:
         return super().loss(self.confined(parameters))
@@ -80,17 +78,46 @@ class Projected(Bounded):
         self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
     ) -> Tensor:
         gram = super().gram(self.solved(parameters, ceiling), ceiling)
-        sums = gram[:, 0, 0].clone()
-        rounding = 16 * self.precision * gram.diagonal(dim1=1, dim2=2)
-        for place in (1 + index for index in self.linear):
-            column, pivot = gram[:, :, place].clone(), gram[:, place, place, None]
-            share = (column / pivot).where(pivot > rounding[:, place, None], 0.0)
-            gram -= share[:, :, None] * column[:, None]
-            gram[:, place] = gram[:, :, place] = 0
-        diagonal = gram.diagonal(dim1=1, dim2=2)
-        diagonal.copy_(diagonal.maximum(rounding))
-        gram[:, 0, 0] = sums
+        gram = eliminated(gram, self.linear, self.precision)
         return gram if curvature else gram[..., :1]
 
     def loss(self, parameters: Tensor) -> Tensor:
         return super().loss(self.solved(parameters))
+
+
+def pressed(gram: Tensor, parameters: Tensor, bounds: Bounds | None) -> Tensor:
+    """(programs, parameters): those that the slope presses against their bound."""
+    if bounds is None:
+        return torch.zeros_like(parameters, dtype=torch.bool)
+    (low, high), pull = bounds, gram[:, 1:, 0]
+    return (parameters <= low) & (pull < 0) | (parameters >= high) & (pull > 0)
+
+
+def without(gram: Tensor, held: Tensor) -> Tensor:
+    """The normal equations with the marked parameters dropped out."""
+    if not held.any():
+        return gram
+    held = pad(held, (1, 0))
+    return gram.masked_fill(held[..., None] | held[..., None, : gram.shape[2]], 0)
+
+
+def eliminated(
+    gram: Tensor, places: Sequence[int], precision: float, marks: Tensor | None = None
+) -> Tensor:
+    """The Schur complement, in place: the equations of the others, as those at `places` follow.
+
+    `marks` (programs, parameters) says in which programs they do. The loss stays as it is.
+    """
+    sums = gram[:, 0, 0].clone()
+    rounding = 16 * precision * gram.diagonal(dim1=1, dim2=2)
+    for place in (1 + index for index in places):
+        column, pivot = gram[:, :, place].clone(), gram[:, place, place, None]
+        usable = pivot > rounding[:, place, None]
+        usable = usable if marks is None else usable & marks[:, place - 1, None]
+        gram -= (column / pivot).where(usable, 0.0)[:, :, None] * column[:, None]
+        if marks is None:
+            gram[:, place] = gram[:, :, place] = 0
+    diagonal = gram.diagonal(dim1=1, dim2=2)
+    diagonal.copy_(diagonal.maximum(rounding))
+    gram[:, 0, 0] = sums
+    return gram

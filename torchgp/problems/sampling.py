@@ -41,6 +41,21 @@ def spread(total: int, count: int, rng: Generator) -> Rows:
     )
 
 
+def sample_by_group(group: Tensor, most: int) -> Tensor:
+    """The places of at most `most` rows of each `group`, one at random from each equal stretch."""
+    sizes = group.bincount()
+    taken = sizes.clamp(max=most)
+    first, size, count, before = (
+        each.repeat_interleave(taken)
+        for each in (sizes.cumsum(0) - sizes, sizes, taken, taken.cumsum(0) - taken)
+    )
+    stretch = torch.arange(len(first), device=group.device) - before
+    low, high = stretch * size // count, (stretch + 1) * size // count
+    rng = Generator(group.device).manual_seed(0)
+    steps = torch.randint(2**62, low.shape, generator=rng, device=group.device) % (high - low)
+    return group.argsort(stable=True)[first + low + steps]
+
+
 def draw(errors: Iterable[Tensor], mean_error: Tensor | float, count: int, rng: Generator) -> Rows:
     """`count` different rows, some of them with odds in proportion to their error.
 

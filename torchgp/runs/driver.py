@@ -2,6 +2,7 @@
 
 import secrets
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -193,13 +194,13 @@ class Run:
     def _appraised(self, result: Result) -> Result:
         search, scorer = self.search, self.search.last_scorer
         result, weighed = result.with_each(self._validated), None
-        if isinstance(scorer, TargetScorer) and scorer.weightings:
+        if isinstance(scorer, TargetScorer):
 
-            def weighed(data: Data) -> tuple[Data, Weighting]:
-                return scorer.by_target(data)[0], scorer.weightings[0]
+            def weighed(data: Data) -> tuple[list[Data], Sequence[Weighting], Sequence[float]]:
+                return scorer.by_target(data), scorer.weightings, scorer.shares
 
-        where = str(search.device), search.backend
-        front = with_uncertainty(result.front, self.problem, scorer.table.loss, *where, weighed)
+        given = scorer.table.loss, str(search.device), search.backend, weighed, result.pick
+        front = with_uncertainty(result.front, self.problem, *given)
         return replace(result, front=front)
 
     def _validated(self, member: Member) -> Member:

@@ -1,67 +1,88 @@
-"""From the point at which a fit ended to its errors, its scores and its warnings."""
+"""From the point at which a fit ended to its errors and its warnings."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import torch
 
-from torchgp.io.model import Model
-from torchgp.language.expression import Expression
-from torchgp.language.front import Member, Result
-from torchgp.language.nodes import Node, Variable
-from torchgp.language.noise import Noise
-from torchgp.language.operators import OPERATORS
-from torchgp.problems.regression import Regression
-from torchgp.problems.scorer import share_saved
-from torchgp.tuning.covariance import Array, estimate, independent, unit_factor
+from torchgp.tuning.covariance import INVOLVED, Array, estimate, independent, unit_factor
+from torchgp.tuning.forms import Form
 from torchgp.tuning.gauss_newton import ULPS, Linearisation, on_bound
-from torchgp.tuning.naming import Unknowns, listed
-from torchgp.tuning.noise import LearntNoise
+from torchgp.tuning.group_surface import GroupSurface
+from torchgp.tuning.naming import listed
+from torchgp.tuning.presenting import Assessment, Task
 from torchgp.tuning.solving import Solver
-from torchgp.tuning.surface import LossSurface
-from torchgp.tuning.tuned import Tuned
-from torchgp.tuning.uncertainty import by_constant
+from torchgp.tuning.symmetry import ROWS, Symmetries
 
-INVOLVED = 1e-6  # the least share of a redundant column that makes another its partner
 ENTANGLED = 0.999  # a correlation that is worth a warning, where an error exceeds its constant
 
 
-def assess(
-    solver: Solver,
-    found: Linearisation,
-    problem: Regression,
-    weight: float,
-    settings: dict[str, Any],
-    learnt: LearntNoise | None = None,
-) -> Tuned:
-    """`weight` is the mean of the weights as the user gave them."""
+def assess(solver: Solver, found: Linearisation, task: Task, rows: int) -> Assessment:
+    """Of a fit to so many `rows`, whose interchangeable terms are first put in order."""
     unknowns, surface = solver.unknowns, solver.surface
-    gross = np.zeros(len(problem), bool) if learnt is None else learnt.gross
-    rows = int((~gross).sum())
-    names, point, converged = unknowns.free, found.point.tolist(), solver.converged(found)
+    names, form = unknowns.free, unknowns.form
+    symmetries = _symmetries(solver, form, found)
+    if np.isnan(unknowns.start).any():
+        if not (ordered := symmetries.ordered(unknowns.start)[0]).equal(found.point):
+            found = found if found.beats(moved := solver.local(ordered)) else moved
+        symmetries.points = found.point[None]
+    point, converged = found.point.tolist(), solver.converged(found)
     bound = np.flatnonzero(on_bound(surface, found.point)).tolist()
     inside = [index for index in range(len(names)) if index not in bound]
     jacobian, loss = surface.jacobian(found.point), found.loss / rows
     noise = max(loss, found.rounding / ULPS**2 / rows)  # an exact fit still has its rounding
-    known = estimate(jacobian, surface.inspected, inside, rows, problem.precision, noise)
+    known = estimate(jacobian, surface.inspected, inside, rows, task.problem.precision, noise)
     known = known if converged else known._replace(covariance=None)
-    noises: tuple[Noise, ...] = ()
-    if learnt is not None:
-        noises = (learnt.noise(1 - known.freedom / rows),)
-        known = known._replace(noise=noises[0].scale ** 2)
 
     steps = {parameter for _, parameter in surface.thresholds} & set(found.idle)
     sets = _indistinguishable(unit_factor(jacobian[1:])[0], [i for i in inside if i not in steps])
-    covariance = np.zeros((len(names),) * 2) if known.covariance is None else known.covariance
-    apart = [
-        i for i in known.free if known.covariance is not None and not any(i in s for s in sets)
-    ]
-    errors = {i: math.sqrt(covariance[i, i]) for i in apart}
-    spread = [i for i in apart if errors[i]]
-    correlations = {
+    errors = np.full(len(names), np.nan)
+    if known.covariance is not None:
+        apart = [i for i in known.free if not any(i in each for each in sets)]
+        errors[apart] = np.sqrt(known.covariance.diagonal()[apart])
+    correlations = correlations_of(names, known.covariance, errors)
+
+    notes = [] if converged else [not_converged(task)]
+    notes += [inseparable([names[i] for i in each]) for each in sets]
+    notes += constants_notes(names, point, errors, bound, correlations)
+    if converged and known.covariance is None:
+        notes.append(TOO_FEW_ROWS)
+    notes += symmetries.notes(np.isfinite(errors).tolist())
+    for rivals in solver.finalists[-1:]:
+        excess = (surface.loss(rivals) / max(noise, 1e-300) - loss / max(noise, 1e-300)) * rows
+        notes += symmetries.rival_notes(0, rivals, excess, errors, None)
+    return Assessment(
+        names=names,
+        point=point,
+        errors=errors,
+        known=known,
+        correlations=correlations,
+        bound=bound,
+        sets=sets,
+        converged=converged,
+        notes=notes,
+        loss=loss,
+        predictions=solver.predictions(found.point),
+    )
+
+
+def _symmetries(solver: Solver, form: Form, found: Linearisation) -> Symmetries:
+    some = solver.surface.on(solver.surface.data.sampled(ROWS))
+    whole = GroupSurface(some, torch.zeros(len(some.data), dtype=torch.long), 1)
+    own = torch.zeros(len(found.point), dtype=torch.bool)
+    return Symmetries(whole, form, solver.unknowns.free, found.point[None], own)
+
+
+def correlations_of(
+    names: Sequence[str], covariance: Array | None, errors: Array
+) -> dict[str, dict[str, float]]:
+    """By two names, of the constants that have an error."""
+    if covariance is None:
+        return {}
+    spread = np.flatnonzero(errors > 0).tolist()
+    return {
         names[i]: {
             names[j]: 1.0
             if i == j
@@ -71,79 +92,21 @@ def assess(
         for i in spread
     }
 
-    notes = [] if converged else [_not_converged(settings)]
-    notes += [_inseparable([names[i] for i in each]) for each in sets]
-    notes += [f'"{names[i]}" is on its bound, {point[i]:g}, so it has no error' for i in bound]
-    notes += [
-        f'"{names[i]}" and "{names[j]}" can hardly be told apart: their correlation is {r:.6f}'
-        for i, j in combinations(spread, 2)
-        if abs(r := correlations[names[i]][names[j]]) > ENTANGLED
-        and all(errors[k] > abs(point[k]) for k in (i, j))
+
+def constants_notes(
+    names: Sequence[str],
+    point: Sequence[float],
+    errors: Array,
+    bound: Sequence[int],
+    correlations: dict[str, dict[str, float]],
+) -> list[str]:
+    """Of the constants that are on a `bound`, and the pairs that can hardly be told apart."""
+    loose = [names[i] for i in range(len(names)) if errors[i] > math.fabs(point[i])]
+    return [f'"{names[i]}" is on its bound, {point[i]:g}, so it has no error' for i in bound] + [
+        f'"{one}" and "{other}" can hardly be told apart: their correlation is {r:.6f}'
+        for one, other in combinations(loose, 2)
+        if abs(r := correlations[one][other]) > ENTANGLED
     ]
-    if converged and known.covariance is None:
-        notes.append("there are no standard errors: the rows are too few to show the noise")
-
-    squares, variance = _mean_squares(surface, found, problem, ~gross)
-    rss = squares * rows * (problem.precision or weight)
-    member = Member(
-        unknowns.form.at(point),
-        loss,
-        float(share_saved(torch.tensor(squares, dtype=torch.float64), variance)),
-        reduced_chi2=None if problem.precision is None else rss / max(known.freedom, 1),
-        uncertainty=by_constant(known, unknowns.form),
-    )
-    reason = "converged" if converged else "not converged"
-    result = Result((_signed(member),), 0, 0, settings["starts"], settings["seed"], reason)
-    result = replace(
-        result, noise=noises, outliers=problem.numbered(np.flatnonzero(gross).tolist())
-    )
-    values = unknowns.fixed | dict(zip(names, point, strict=True))
-    return Tuned(
-        form=_with_names(unknowns),
-        constants={name: values[name] for name in unknowns.named.names},
-        standard_errors=dict.fromkeys(unknowns.named.names) | {names[i]: errors[i] for i in apart},
-        correlations=correlations,
-        rss=rss,
-        converged=converged,
-        fixed=tuple(name for name in unknowns.named.names if name in unknowns.fixed),
-        on_bound=tuple(names[i] for i in bound),
-        indistinguishable=tuple(tuple(names[i] for i in each) for each in sets),
-        warnings=tuple(notes),
-        rows=rows,
-        freedom=known.freedom,
-        starts=settings["starts"],
-        model=Model(result, problem.outputs[0], settings, problem.variables, problem.outputs),
-    )
-
-
-def _signed(member: Member) -> Member:
-    """Where -b stood, the formula gets one negative number and not `-(0.3)`."""
-    nodes, signs = list[Node](), list[int]()
-    for node in member.expression.nodes:
-        if node is OPERATORS["neg"] and isinstance(nodes[-1], float):
-            nodes[-1], signs[-1] = -nodes[-1], -signs[-1]
-        else:
-            nodes.append(node)
-            signs += [1] * isinstance(node, float)
-    formula, known = replace(member.expression, nodes=tuple(nodes)), member.uncertainty
-    if known is not None:
-        signs += [1] * (len(formula.constants) - len(signs))
-        covariance = np.outer(signs, signs) * known.covariance
-        known = replace(known, covariance=tuple(map(tuple, covariance.tolist())))
-    return replace(member, expression=formula, uncertainty=known)
-
-
-def _mean_squares(
-    surface: LossSurface, found: Linearisation, problem: Regression, kept: np.ndarray
-) -> tuple[float, float]:
-    """Of the residuals, and of the target about its mean, on the `kept` rows."""
-    y = problem.y.double()
-    weights = torch.ones_like(y) if problem.weights is None else problem.weights
-    residuals = y - surface.values(found.point, surface.data).to(y)
-    if not kept.all():
-        y, weights, residuals = (each[torch.from_numpy(kept)] for each in (y, weights, residuals))
-    deviations = y - y[0] - (weights * (y - y[0])).sum() / weights.sum()
-    return float((weights * residuals**2).mean()), float((weights * deviations**2).mean())
 
 
 def _indistinguishable(factor: Array, among: list[int]) -> list[list[int]]:
@@ -156,7 +119,8 @@ def _indistinguishable(factor: Array, among: list[int]) -> list[list[int]]:
     return sorted(map(sorted, sets))
 
 
-def _inseparable(names: list[str]) -> str:
+def inseparable(names: list[str]) -> str:
+    """The warning for constants that the data does not determine."""
     if len(names) == 1:
         return f"{listed(names)} has no effect on these rows, so its value says nothing"
     return (
@@ -165,17 +129,13 @@ def _inseparable(names: list[str]) -> str:
     )
 
 
-def _not_converged(settings: dict[str, Any]) -> str:
+def not_converged(task: Task, where: str = "") -> str:
+    """The warning for a fit that could still gain."""
     return (
-        "the fit has not converged, so these constants are not the best and have no errors; try "
-        f"another start, more starts, bounds, or more than {settings['iterations']:,} iterations"
+        f"the fit has not converged{where}, so these constants are not the best and have no "
+        "errors; try another start, more starts, bounds, or more than "
+        f"{task.settings['iterations']:,} iterations"
     )
 
 
-def _with_names(unknowns: Unknowns) -> str:
-    formula, names = unknowns.named.expression, unknowns.named.names
-    slots = tuple(0 if name is None else 1 + names.index(name) for name in unknowns.named.labels)
-    before = len(formula.variables) - 1
-    slotted = unknowns.form._replace(slots=slots).inlined()
-    nodes = tuple(Variable(before + slot) if slot else node for node, slot in slotted)
-    return str(Expression(nodes, (*formula.variables, *names)))
+TOO_FEW_ROWS = "there are no standard errors: the rows are too few to show the noise"

@@ -20,10 +20,9 @@ Array = NDArray[np.float64]
 
 #: A column is redundant if others give all of it but this share, which is rounding.
 REDUNDANT = 1e-11
+INVOLVED = 1e-6  # the least share of a redundant column that makes another its partner
 LEAST_SIDE = 5  # rows on each side of the formula, for the density of errors to be estimated
-_LIKELIHOODS = [
-    each.value for each in (SQUARED, LOG_SQUARED, LOSSES["relative"], LOSSES["poisson"])
-]
+LIKELIHOODS = [each.value for each in (SQUARED, LOG_SQUARED, LOSSES["relative"], LOSSES["poisson"])]
 
 
 class Estimate(NamedTuple):
@@ -74,7 +73,7 @@ def estimate(
     values, slopes, loss = jacobian[0], jacobian[1:], data.loss
     y = data.target.to(values)
     weights = torch.ones_like(y) if data.weights is None else data.weights.to(y)
-    likelihood = loss.value in _LIKELIHOODS
+    likelihood = loss.value in LIKELIHOODS
     residual, stiffness = loss.near(values, y)
     if loss is LOGISTIC:
         stiffness = values.sigmoid() * (-values).sigmoid()
@@ -113,15 +112,13 @@ def estimate(
     return Estimate(free, (whole + whole.T) / 2, noise, freedom)
 
 
-def _sandwich(
-    values: Tensor,
-    y: Tensor,
-    weights: Tensor,
-    data: Data,
-    moment: Callable[[Tensor], Array],
-    count: int,
-) -> Array | None:
-    """Huber's estimator. As Powell's, it takes the curvature over a window, so a kink has one."""
+def pull_and_curvature(
+    values: Tensor, y: Tensor, weights: Tensor, data: Data, count: int
+) -> tuple[Tensor, Tensor] | None:
+    """Of each row's loss, after a fit of `count` constants. None where the rows are too few.
+
+    As Powell's estimator, it takes the curvature over a window, so that a kink has one.
+    """
 
     def pull(at: Tensor) -> Tensor:
         residual, stiffness = data.loss.near(at, y)
@@ -136,11 +133,25 @@ def _sandwich(
     window = (errors.abs().kthvalue(within).values * spread).maximum(1e-14 * y.abs().max())
     widths = (0.4 * window, 0.7 * window, window)
     curvature = sum(pull(values - h) - pull(values + h) for h in widths) / (2 * sum(widths))
-    bread = moment(weights * curvature)
+    return pull(values), curvature
+
+
+def _sandwich(
+    values: Tensor,
+    y: Tensor,
+    weights: Tensor,
+    data: Data,
+    moment: Callable[[Tensor], Array],
+    count: int,
+) -> Array | None:
+    """Huber's estimator."""
+    if (found := pull_and_curvature(values, y, weights, data, count)) is None:
+        return None
+    bread = moment(weights * found[1])
     if not np.isfinite(bread).all():
         return None
     sizes = np.linalg.eigvalsh(bread)
     if count and sizes[0] <= REDUNDANT * abs(sizes[-1]):
         return None
     inverse = np.linalg.inv(bread)
-    return inverse @ moment((weights * pull(values)).square()) @ inverse
+    return inverse @ moment((weights * found[0]).square()) @ inverse

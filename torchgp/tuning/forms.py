@@ -1,6 +1,6 @@
 """Formulas whose constants are parameters, which may be shared, as the back ends run them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchgp.engine.data import HOST
 from torchgp.engine.linking import Linked, link
 from torchgp.engine.population import Population
 from torchgp.language.expression import Expression
@@ -28,6 +29,24 @@ class Form(NamedTuple):
         """The formula with these values for its parameters."""
         pairs = zip(self.slots, self.expression.constants, strict=True)
         return self.expression.with_constants(parameters[s - 1] if s else c for s, c in pairs)
+
+    def with_variables(self, names: Mapping[int, str], offsets: bool = False) -> "Form":
+        """With new variables of these `names` in the place of some parameters, by their index.
+
+        With `offsets`, each such parameter stays, and is added to its variable.
+        """
+        if not names:
+            return self
+        variables, slotted = self.expression.variables, _Slotted()
+        places = {1 + index: place for place, index in enumerate(names, len(variables))}
+        for node, slot in self.inlined():
+            if slot in places:
+                added: _Slotted = [(0.0, slot), (OPERATORS["add"], 0)]
+                slotted += [(Variable(places[slot]), 0), *added * offsets]
+            else:
+                slotted.append((node, slot))
+        formula = Expression(tuple(node for node, _ in slotted), (*variables, *names.values()))
+        return Form(formula, tuple(slot for node, slot in slotted if isinstance(node, float)))
 
     def inlined(self) -> _Slotted:
         """The nodes with their slots. Each call of one of the formula's functions is its body."""
@@ -62,14 +81,14 @@ def whole_exponents(expression: Expression) -> list[bool]:
     ]
 
 
-def programs_of(forms: Sequence[Form], device: torch.device) -> tuple[Population, Tensor]:
+def programs_of(forms: Sequence[Form]) -> tuple[Population, Tensor]:
     """One program for each form, and the slots (programs, nodes) of its nodes."""
     variables = forms[0].expression.variables
     nodes, slots = zip(*(zip(*form.inlined(), strict=True) for form in forms), strict=True)
     formulas = [Expression(each, variables) for each in nodes]
-    programs = Population.of_formulas(formulas, variables, device)
+    programs = Population.of_formulas(formulas, variables, HOST)
     padded = [[*each, *[0] * (programs.width - len(each))] for each in slots]
-    return programs, torch.tensor(padded, device=device)
+    return programs, torch.tensor(padded, device=HOST)
 
 
 def linked(programs: Population, slots: Tensor) -> Linked:

@@ -68,9 +68,9 @@ def linearise(surface: LossSurface, point: Tensor) -> Linearisation:
 
 
 def on_bound(surface: LossSurface, point: Tensor) -> np.ndarray:
-    """(parameters,): whether each is at one of its bounds."""
+    """(..., parameters): whether each is at one of its bounds."""
     if surface.bounds is None:
-        return np.zeros(len(point), bool)
+        return np.zeros(point.shape, bool)
     return ((point <= surface.bounds[0]) | (point >= surface.bounds[1])).numpy(force=True)
 
 

@@ -87,6 +87,8 @@ def _check_constants(text: str, constants: list[str], bare: list[str], formula: 
     folded = {name.casefold(): name for name in unused}
     for name in bare:
         remedy = f'If "{name}" is a constant, give it a start or bounds'
+        if "=" in name:
+            raise FormulaError(f"{unknown('column', name, columns)}. A text column needs --encode")
         cutoff = _ALIKE if len(name) > 2 else 1
         if close := get_close_matches(name.casefold(), folded, 1, cutoff):
             raise FormulaError(f"{unknown('column', name, [folded[close[0]]])} {remedy}")

@@ -1,7 +1,7 @@
 """Fitting a known formula under the noise that its own errors show."""
 
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torchgp.language.noise import Floats, Noise
 from torchgp.model_selection.noise import ROWS, Fits, learn, sized
 from torchgp.problems.precision import Precision
 from torchgp.problems.weighting import Weighting, host
-from torchgp.tuning.gauss_newton import Linearisation
+from torchgp.tuning.group_solving import GroupSolver
 from torchgp.tuning.solving import Solver
 
 ROUNDS = 6
@@ -21,27 +21,29 @@ SETTLED = 1e-4  # a smaller change in the predictions, as a share of the noise, 
 class LearntNoise:
     """The noise and the constants, each fitted in turn from least squares until they agree."""
 
-    def __init__(self, solver: Solver, found: Linearisation, starts: int, seed: int) -> None:
-        surface, self.solver, self.found = solver.surface, solver, found
-        table, sample = surface.data, surface.data.sampled(ROWS)
+    def __init__(self, solver: Solver | GroupSolver, found: Any, starts: int, seed: int) -> None:
+        self.solver, self.found = solver, found
+        table = (solver.plain if isinstance(solver, GroupSolver) else solver).surface.data
+        places = Data(torch.arange(len(table))[:, None]).sampled(ROWS).X[:, 0]
+        sample = table[places]
         rows = sample.changed(y=sample.target[:, None])
         precision = host(Precision.of(table.target).error(sample.target.double()))
-        self.predictions = host(surface.values(found.point, table))
+        self.predictions = host(solver.predictions(found.point))
         self.table, self.weighting = table, Weighting(Noise(1.0))
         for turn in range(ROUNDS):
             before, values = self.weighting, self.predictions
-            some = host(surface.values(self.found.point, sample))
+            some = values[places.numpy()]
             fits = Fits(rows, some[None, None], precision[None], np.zeros(1), [()])
             _, (weighting,) = learn(fits, partial(_whole, table, values), last=turn > 0)
             self.weighting, self.gross = weighting, weighting.sets_aside(table, values)
             if weighting.is_plain and before.is_plain:
                 break
-            self.solver = replace(solver, surface=surface.on(weighting.applied(table, values)))
+            self.solver = solver.on(weighting.applied(table, values))
             self.found = self.solver.local(self.found.point)
             if starts > 1 and turn == 0:  # least squares may have led astray
-                rival = self.solver.solve(starts, seed)
+                rival: Any = self.solver.solve(starts, seed)
                 self.found = rival if rival.beats(self.found) else self.found
-            self.predictions = host(surface.values(self.found.point, table))
+            self.predictions = host(solver.predictions(self.found.point))
             moved = np.abs(weighting.noise.errors(self.predictions, values)).max()
             if turn and moved <= SETTLED * weighting.noise.scale:
                 break

@@ -1,15 +1,18 @@
 """From one start, or from many, to the best constants."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchgp.engine.data import Data
 from torchgp.errors import DataError, SettingsError
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, Optimiser
 from torchgp.fitting.optimisers import leave_alone
+from torchgp.tuning.forms import programs_of
 from torchgp.tuning.gauss_newton import Linearisation, polished
 from torchgp.tuning.naming import Unknowns
 from torchgp.tuning.starts import draw_starts
@@ -36,6 +39,26 @@ class Solver:
     surface: LossSurface
     optimiser: Optimiser
     effort: Effort
+    #: Of each race, among which may be other fits that are as good as the best.
+    finalists: list[Tensor] = field(default_factory=list)
+
+    def on(self, data: Data) -> Self:
+        """The same problem with other weights, or another loss."""
+        return replace(self, surface=self.surface.on(data))
+
+    def predictions(self, point: Tensor) -> Tensor:
+        """(rows,)."""
+        return self.surface.values(point, self.surface.data)
+
+    def with_columns(self, own: list[int], points: Tensor) -> LossSurface:
+        """The surface on which the parameters `own` are added to those of each row's `points`."""
+        surface, names = self.surface, {i: self.unknowns.free[i] for i in own}
+        program, slots = programs_of([self.unknowns.form.with_variables(names, offsets=True)])
+        data = surface.data.changed(X=torch.cat([surface.data.X.double(), points[:, own]], 1))
+        if (bounds := surface.bounds) is not None:
+            bounds = (bounds[0].clone(), bounds[1].clone())
+            bounds[0][own], bounds[1][own] = -torch.inf, torch.inf
+        return replace(surface, program=program, slots=slots, data=data, bounds=bounds)
 
     @property
     def is_lm(self) -> bool:
@@ -45,16 +68,23 @@ class Solver:
     def solve(self, starts: int, seed: int) -> Linearisation:
         """A start that was given is the first, and another must do clearly better."""
         given, best = self._tensor(self.unknowns.start), None
-        if not given.isnan().any():
-            if self.surface.loss(given[None]).isfinite():
-                best, starts = self.local(given), starts - 1
-            elif starts == 1 or not self.unknowns.refit:
-                raise self._undefined_at(given)
+        if self.starts_at(given, starts):
+            best, starts = self.local(given), starts - 1
         if starts:
             rival = self.local(self.race(starts, seed))
             best = rival if best is None or rival.beats(best) else best
         assert best is not None
         return best
+
+    def starts_at(self, given: Tensor, starts: int) -> bool:
+        """Whether the `given` start is whole and has a loss. Only a refit can do without that."""
+        if given.isnan().any():
+            return False
+        if not (defined := bool(self.surface.loss(given[None]).isfinite())) and (
+            starts == 1 or not self.unknowns.refit
+        ):
+            raise self._undefined_at(given)
+        return defined
 
     def local(self, start: Tensor) -> Linearisation:
         """A descent that gets stuck is tried again: more timidly, and by variable projection."""
@@ -93,42 +123,35 @@ class Solver:
     def race(self, count: int, seed: int) -> Tensor:
         """The winner among `count` random starts. All descend at once, and the worst drop out."""
         table, rng = self.surface.data, np.random.default_rng(seed)
-        field = self.surface.on(table.sampled(HEATS[0][1]))
-        points = self._tensor(draw_starts(self.unknowns, field.data, count, rng))
-        self._require_defined(field, points)
-        solved = field.projected(points).solved(points)
-        points = solved.where((field.loss(solved) < field.loss(points))[:, None], points)
+        surface = self.surface.on(table.sampled(HEATS[0][1]))
+        points = self._tensor(draw_starts(self.unknowns, surface.data, count, rng))
+        self.require_defined(surface, points)
+        solved = surface.projected(points).solved(points)
+        points = solved.where((surface.loss(solved) < surface.loss(points))[:, None], points)
         for steps, rows, share in HEATS:
-            field = self.surface.on(table.sampled(rows))
+            surface = self.surface.on(table.sampled(rows))
             steps = min(steps, self.effort.iterations) * (self.optimiser is not leave_alone)
             effort = replace(self.effort, iterations=steps, tolerance=RACE_TOLERANCE)
-            moved = field.descend(points, self.optimiser, effort, project=self.is_lm)
+            moved = surface.descend(points, self.optimiser, effort, project=self.is_lm)
             if self.is_lm and not table.loss.quadratic:  # outliers may mislead the projection
-                moved = torch.cat([moved, field.descend(points, self.optimiser, effort)])
-            order = field.loss(moved).argsort(stable=True)
+                moved = torch.cat([moved, surface.descend(points, self.optimiser, effort)])
+            order = surface.loss(moved).argsort(stable=True)
             points = moved[order[: max(round(share * len(points)), LEAST_ENTRANTS)]]
-        return self._winner(points)
-
-    def _winner(self, points: Tensor) -> Tensor:
-        """Of solutions that mirror each other: the nearest to the starts given, or the one with
-        the fewest negative constants.
-        """
-        loss, given = self.surface.loss(points), self._tensor(self.unknowns.start)
-        if not loss.isfinite().any():
-            raise DataError(_NO_START)
-        points = points[loss <= (1 + TIE) * loss.min()]
-        distance = ((points - given).abs() / (points.abs() + given.abs())).nansum(1)
-        return points[(distance + 1e-3 * (points < 0).sum(1)).round(decimals=4).argmin()]
+        if not (loss := self.surface.loss(points)).isfinite().any():
+            raise DataError(NO_START)
+        self.finalists.append(points)
+        return points[preferred(points, loss, self._tensor(self.unknowns.start))]
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.tensor(values, device=self.surface.program.device)
 
-    def _require_defined(self, field: LossSurface, points: Tensor) -> None:
-        defined, given = field.loss(points).isfinite(), ~np.isnan(self.unknowns.start)
+    def require_defined(self, surface: LossSurface, points: Tensor) -> None:
+        """Raises an error unless some of the random `points` give a loss."""
+        defined, given = surface.loss(points).isfinite(), ~np.isnan(self.unknowns.start)
         if given.any() and not given.all() and not defined[: -(len(points) // -2)].any():
             raise self._undefined_at(points[0])
         if not defined.any() and not given.all():
-            raise DataError(_NO_START)
+            raise DataError(NO_START)
 
     def _undefined_at(self, point: Tensor) -> SettingsError:
         data = self.surface.data
@@ -149,7 +172,20 @@ class Solver:
         )
 
 
-_NO_START = (
+def preferred(points: Tensor, loss: Tensor, given: Tensor) -> Tensor:
+    """The place of the best of `points` (..., points, parameters).
+
+    Of solutions that mirror each other, it is the nearest to the starts `given`, the one with the
+    fewest negative constants, or else the smallest, as is the lowest of aliased frequencies.
+    """
+    tied, sizes = loss <= (1 + TIE) * loss.amin(-1, keepdim=True), points.abs()
+    distance = ((points - given).abs() / (sizes + given.abs())).nansum(-1)
+    size = (sizes / (sizes + sizes.median(-2, keepdim=True).values)).nanmean(-1).round(decimals=2)
+    score = (distance + 1e-3 * (points < 0).sum(-1)).round(decimals=4) + 1e-5 * size.nan_to_num()
+    return score.masked_fill(~tied, torch.inf).argmin(-1)
+
+
+NO_START = (
     "the formula or its loss is undefined on some row at every start that was tried; give a start "
     "or bounds, or drop the rows on which it has no value"
 )

@@ -14,7 +14,7 @@ from torchgp.engine.linking import Linked
 from torchgp.engine.population import Population
 from torchgp.fitting.constrained import Bounded, Bounds, Projected
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
-from torchgp.fitting.objective import Effort, Optimiser
+from torchgp.fitting.objective import Effort, Optimiser, RowObjective
 from torchgp.fitting.optimisers import leave_alone, optimise
 from torchgp.fitting.refinement import tree_errors
 from torchgp.fitting.thresholds import COMPARISONS, fit_thresholds
@@ -44,16 +44,20 @@ class LossSurface:
         """The same formula on other rows."""
         return self if data is self.data else replace(self, data=data)
 
-    def objective(self, points: Tensor) -> Bounded:
+    def linked(self, points: Tensor) -> Linked:
+        """The program once for each of `points`."""
+        return self._linked[self.slots.new_zeros(len(points))].at(points)
+
+    def objective(self, points: Tensor) -> RowObjective:
         """For an optimiser that starts from each of `points`."""
-        programs = self._linked[self.slots.new_zeros(len(points))].at(points)
-        return Bounded(programs, self.data, self.backend, self.bounds)
+        if self.bounds is None:  # a GPU then has the whole descent in its kernels
+            return RowObjective([(self.linked(points), self.data)], self.backend)
+        return Bounded(self.linked(points), self.data, self.backend, self.bounds)
 
     def projected(self, points: Tensor) -> Projected:
         """Under the loss itself where that is quadratic, and else under the squared error."""
-        programs = self._linked[self.slots.new_zeros(len(points))].at(points)
         data = self.data if self.data.loss.quadratic else self.data.changed(loss=SQUARED)
-        return Projected(programs, data, self.backend, self.bounds, self.linear)
+        return Projected(self.linked(points), data, self.backend, self.bounds, self.linear)
 
     def loss(self, points: Tensor) -> Tensor:
         """(points,)."""
@@ -84,7 +88,7 @@ class LossSurface:
             if not (project and self.data.loss.quadratic):
                 plain = self.objective(points)
                 points = plain.confined(optimise(optimiser, plain, effort).parameters)
-            if not scans or (moved := self._scanned(points)).equal(points):
+            if not scans or (moved := self.scanned(points, self.thresholds)).equal(points):
                 break
             points = moved
         return points
@@ -97,9 +101,10 @@ class LossSurface:
         nodes = ((self.slots > 0) & (self.program.inherited(tests) > 0))[0].nonzero()[:, 0]
         return list(zip(nodes.tolist(), (self.slots[0, nodes] - 1).tolist(), strict=True))
 
-    def _scanned(self, points: Tensor) -> Tensor:
+    def scanned(self, points: Tensor, thresholds: list[tuple[int, int]]) -> Tensor:
+        """With each of some `thresholds` at its best place among the rows."""
         objective = self.objective(points)
-        for node, parameter in self.thresholds:
+        for node, parameter in thresholds:
             trial = points.clone()
             trial[:, parameter] = torch.cat(list(self._best_thresholds(points, node)))
             trial = objective.confined(trial)

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchgp.engine.data import as_floats
-from torchgp.engine.devices import resolve_device
+from torchgp.engine.devices import backend_for, device_for_search
 from torchgp.engine.threads import threads
 from torchgp.errors import DataError, SettingsError, unknown
 from torchgp.fitting.losses import resolve_loss
@@ -23,8 +22,13 @@ from torchgp.settings import Settings
 from torchgp.tuning.assessment import assess
 from torchgp.tuning.covariance import independent, unit_factor
 from torchgp.tuning.forms import programs_of, whole_exponents
-from torchgp.tuning.naming import Limits, Named, Unknowns, plan
+from torchgp.tuning.group_assessment import assess_groups
+from torchgp.tuning.group_solving import GroupSolver
+from torchgp.tuning.group_surface import GroupSurface
+from torchgp.tuning.inputs import read_rows
+from torchgp.tuning.naming import Limits, Unknowns, plan
 from torchgp.tuning.noise import LearntNoise
+from torchgp.tuning.presenting import presented
 from torchgp.tuning.solving import Solver
 from torchgp.tuning.sources import Source
 from torchgp.tuning.structure import linear_parameters
@@ -35,7 +39,11 @@ from torchgp.tuning.uncertainty import by_roundness, weighted_rows
 STARTS, MAX_STARTS = 1000, 100_000
 ITERATIONS, MAX_ITERATIONS = 1000, 1_000_000
 TOLERANCE = 1e-14
-_KEYWORDS = ("init", "bounds", "fix", "starts", "iterations", "weights", "sigma", "variables")
+_ENCODED = 'encoded into inputs such as "{0}=VALUE" or "{0} [days]"'
+_KEYWORDS = (
+    *("init", "bounds", "fix", "starts", "iterations", "weights", "sigma", "variables"),
+    *("group", "shared", "encode"),
+)
 _SETTINGS = (
     *("loss", "huber_delta", "quantile", "optimiser", "learning_rate"),
     *("seed", "device", "backend", "n_jobs"),
@@ -51,12 +59,15 @@ def tune(
     init: Mapping[str, float] | None = None,
     bounds: Mapping[str, Limits] | None = None,
     fix: Mapping[str, float | None] | Iterable[str] | None = None,
+    group: Any = None,
+    shared: Iterable[str] | None = None,
     starts: int | None = None,
     iterations: int = ITERATIONS,
     weights: Any = None,
     sigma: Any = None,
     variables: Sequence[str] | None = None,
     target: str | None = None,
+    encode: Iterable[str] = (),
     operators: Iterable[Operator] = (),
     **settings: Any,
 ) -> Tuned:
@@ -64,47 +75,54 @@ def tune(
 
     In text, each name that is not a column is a constant. Of a model or an `Expression`, the
     numbers are. `X` is (rows, variables), one column, a data frame or a mapping of columns.
-    `starts` is 1 if every constant has a start in `init`, and else 1,000. `settings` are a search's
-    loss, huber_delta, quantile, optimiser, learning_rate, seed, device, backend and n_jobs. The
-    loss is the squared error unless it is given, or a model has its own.
+    Text may be an equation whose left side is a function of the target, such as `log(y) = a + b*x`.
+
+    With `group`, a column's name or a label for each row, each group has its own constants but for
+    those named in `shared`. The text columns in `encode` become inputs such as `"colour=red"`.
+
+    `starts` is 1 if every constant has a start in `init` and there are no groups, and else 1,000.
+    `settings` are a search's loss, huber_delta, quantile, optimiser, learning_rate, seed, device,
+    backend and n_jobs. The loss is the squared error unless it is given, or a model has its own.
     """
-    source = Source.of(formula, tuple(operators))
+    source = Source.of(formula, tuple(operators), group is not None)
     chosen = _settings(source, settings)
     init, bounds = _mapping(init, "init"), _mapping(bounds, "bounds")
-    fix = [fix] if isinstance(fix, str) else fix or ()
-    fixed = dict(fix) if isinstance(fix, Mapping) else dict.fromkeys(fix)
-    own_name = getattr(y, "name", None)
-    target = target or source.target or (own_name if isinstance(own_name, str) else None)
-    named, X = _inputs(source, X, variables, {*init, *bounds, *fixed}, target)
-    wanted = plan(named, init, bounds, fixed)
+    fixed = dict(fix) if isinstance(fix, Mapping) else dict.fromkeys(_names(fix))
+    common = source.shared if shared is None else _names(shared)
+    rows = read_rows(
+        source, X, y, variables, target, group, _names(encode), {*init, *bounds, *fixed, *common}
+    )
+    wanted = plan(rows.named, init, bounds, fixed)
+    _check_shared(common, wanted, group is not None)
     if starts is None:
-        starts = STARTS if np.isnan(wanted.start).any() else 1
+        starts = STARTS if np.isnan(wanted.start).any() or group is not None else 1
     starts = _count(starts, "starts", 1, MAX_STARTS)
     iterations = _count(iterations, "iterations", 0, MAX_ITERATIONS)
-    problem = Regression(X, y, weights, named.expression.variables, sigma=sigma, target=target)
-    if len(problem.outputs) > 1:
-        raise DataError(f"y must have one value for each row, not {len(problem.outputs)}")
+    record = chosen.model_dump(mode="json", include=set(_SETTINGS))
+    task = rows.task(weights, sigma, record | {"starts": starts, "iterations": iterations})
+    problem = task.problem
 
     with threads(chosen.n_jobs):
         if wanted.refit:
             held = _held(wanted, _surface(wanted, problem, chosen), {*init, *bounds})
-            wanted = plan(named, init, bounds, fixed | dict.fromkeys(held))
-        if len(problem) < len(wanted.free):
-            raise DataError(
-                f"{len(problem)} row(s) cannot determine {len(wanted.free)} constants; fix some"
-            )
+            wanted = plan(rows.named, init, bounds, fixed | dict.fromkeys(held))
+        is_shared = torch.tensor([group is None or name in common for name in wanted.free])
+        count = int(is_shared.sum() + len(problem.groups) * (~is_shared).sum())
+        if len(problem) < count:
+            remedy = "fix some" + ", or share them" * (group is not None)
+            raise DataError(f"{len(problem)} row(s) cannot determine {count} constants; {remedy}")
         effort = Effort(iterations, tolerance=TOLERANCE, learning_rate=chosen.learning_rate)
         optimiser = resolve_optimiser(chosen.optimiser)
-        solver = Solver(wanted, _surface(wanted, problem, chosen), optimiser, effort)
-        record = chosen.model_dump(mode="json", include=set(_SETTINGS))
-        record |= {"starts": starts, "iterations": iterations}
-        total = len(problem) if weights is None else as_floats(weights, "weights").double().sum()
-        found = solver.solve(starts, record["seed"])
-        learnt = None
+        solver: Any = Solver(wanted, _surface(wanted, problem, chosen), optimiser, effort)
+        if group is not None:
+            surface = GroupSurface(solver.surface, problem.y[:, -1].long(), len(problem.groups))
+            solver = GroupSolver(solver, surface, is_shared)
+        found, learnt, kept = solver.solve(starts, record["seed"]), None, len(problem)
         if chosen.loss == AUTO and sigma is None:
             learnt = LearntNoise(solver, found, starts, record["seed"])
-            solver, found = learnt.solver, learnt.found
-        tuned = assess(solver, found, problem, float(total) / len(problem), record, learnt)
+            solver, found, kept = learnt.solver, learnt.found, int((~learnt.gross).sum())
+        assessed = (assess if group is None else assess_groups)(solver, found, task, kept)
+        tuned = presented(wanted, assessed, task, learnt)
     if not tuned.converged:
         warnings.warn(tuned.warnings[0], RuntimeWarning, stacklevel=3)
     return tuned
@@ -117,12 +135,22 @@ def formula_columns(
     constants: Iterable[str] = (),
     reserved: Mapping[str, str] | None = None,
     operators: Iterable[Operator] = (),
+    encode: Sequence[str] = (),
 ) -> list[str]:
     """Those of `columns` that `tune` needs for `formula`, so that no other has to be read.
 
     `constants` are names known to be constants. `reserved` says of a column what else it is for.
+    The columns in `encode` are text or dates, and the formula uses the inputs made of them.
     """
-    return Source.of(formula, tuple(operators)).columns(columns, set(constants), reserved or {})
+    source, made = Source.of(formula, tuple(operators)), list[str]()
+    if encode and isinstance(source.formula, str):
+        from torchgp.io.tables.encoding import source_of  # slow to import
+
+        names = Expression.parse(source.formula, None, source.operators).variables
+        made = [name for name in names if name not in columns and source_of(name, encode)]
+    roles = {name: _ENCODED.format(name) for name in encode} | dict(reserved or {})
+    used = source.columns([*columns, *made], set(constants), roles)
+    return [name for name in used if name not in made]
 
 
 def formula_target(formula: Any) -> str | None:
@@ -150,36 +178,27 @@ def _count(value: Any, option: str, least: int, most: int) -> int:
     return int(value)
 
 
-def _inputs(
-    source: Source, X: Any, variables: Sequence[str] | None, declared: set[str], target: str | None
-) -> tuple[Named, Any]:
-    """Of a table whose columns have names, only those that the formula uses are taken."""
-    reserved = {} if target is None else {target: "the target"}
-    own = list(X if isinstance(X, Mapping) else getattr(X, "columns", [0]))
-    if variables is None and all(isinstance(name, str) for name in own):
-        used = source.columns(own, declared, reserved)
-        columns = [as_floats(X[name], f'"{name}"') for name in used]
-        if len({column.shape for column in columns}) > 1:
-            raise DataError("the columns of X must have one length")
-        X, variables = torch.column_stack(columns), used
-    X = as_floats(X, "X")
-    X = X[:, None] if X.ndim == 1 else X
-    if X.ndim != 2:
-        raise DataError(f"X must have the shape (rows, variables), not {tuple(X.shape)}")
-    if variables is None:
-        own = list(source.formula.variables) if isinstance(source.formula, Expression) else []
-        variables = own if len(own) == X.shape[1] else [f"x{i}" for i in range(X.shape[1])]
-    elif isinstance(variables, str) or not len(variables) == len(set(variables)) == X.shape[1]:
-        raise DataError(f"variables must list {X.shape[1]} different name(s), one for each column")
-    return source.named(variables, declared, reserved), X
+def _names(given: Iterable[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def _check_shared(shared: Sequence[str], wanted: Unknowns, has_groups: bool) -> None:
+    if shared and not has_groups:
+        raise SettingsError("shared: all rows share every constant, unless a group is given too")
+    for name in shared:
+        if name not in wanted.named.names:
+            raise SettingsError(f"shared: {unknown('constant', str(name), wanted.named.names)}")
 
 
 def _surface(wanted: Unknowns, problem: Regression, settings: Settings) -> LossSurface:
-    program, slots = programs_of([wanted.form], resolve_device(settings.device))
-    loss = resolve_loss(settings.loss, problem.y, settings.huber_delta, settings.quantile)
+    """As in a search, the program stays on the host and the back end may be on a GPU."""
+    program, slots = programs_of([wanted.form])
+    loss = resolve_loss(settings.loss, problem.targets, settings.huber_delta, settings.quantile)
     low, high = (program.constants.new_tensor(each) for each in (wanted.low, wanted.high))
     bounds = (low, high) if (low > -math.inf).any() or (high < math.inf).any() else None
-    data, backend = weighted_rows(problem, loss, program.device), program.backend(settings.backend)
+    device = device_for_search(settings.device, *problem.X.shape)
+    backend = backend_for(settings.backend, device, program.vocabulary)
+    data = weighted_rows(problem, loss).changed(y=problem.targets.contiguous())
     return LossSurface(program, slots, data, backend, bounds, linear_parameters(wanted.form))
 
 

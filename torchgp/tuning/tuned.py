@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,19 @@ from torchgp.io.model import Model
 from torchgp.language.expression import Expression
 
 
+class GroupConstants(TypedDict):
+    """One group's own."""
+
+    constants: dict[str, float]
+    standard_errors: dict[str, float | None]
+
+
 @dataclass(frozen=True)
 class Tuned:
     """A formula with fitted constants. Its errors hold on the condition that it is right."""
 
-    form: str  # with the constants' names
-    constants: dict[str, float]  # the fixed ones too
+    form: str  # the right side, with the constants' names
+    constants: dict[str, float]  # the fixed ones too; with groups, those that all share
     #: None for a constant that is fixed, on a bound, a threshold, or not determined by the data.
     standard_errors: dict[str, float | None]
     correlations: dict[str, dict[str, float]] = field(repr=False)  # of those that have an error
@@ -31,6 +38,13 @@ class Tuned:
     freedom: int = field(repr=False)  # rows less the constants that they determine
     starts: int = field(repr=False)
     model: Model = field(repr=False)
+    groups: dict[str, GroupConstants] = field(default_factory=dict, repr=False)  # by label
+
+    @property
+    def left(self) -> str:
+        """The left side: the target, or the function of it to which `form` was fitted."""
+        transform = self.model.result.best.transform
+        return self.model.target if transform is None else str(transform.left)
 
     @property
     def expression(self) -> Expression:
@@ -57,9 +71,9 @@ class Tuned:
         """None unless sigmas were given."""
         return self.model.result.best.reduced_chi2
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """The formula's value on each row."""
-        return self.model.predict(X)
+    def predict(self, X: Any, groups: Any = None) -> NDArray[np.float64]:
+        """The target on each row. `groups` has each one's label, unless a column of `X` does."""
+        return self.model.predict(X, groups)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a model file that `load` reads."""

@@ -10,11 +10,19 @@ def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> A
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
+def _configured(context: typer.Context, path: Path | None) -> None:
+    if path is not None:
+        from torchgp_cli.tuning import defaults
+
+        context.default_map = defaults(path, [str(each.name) for each in context.command.params])
+
+
 def tune(
     formula: Annotated[
         str,
         typer.Argument(
-            help='Such as "a*exp(-b*t) + c", where a name that is no column is a constant. '
+            help='Such as "a*exp(-b*t) + c", where a name that is no column is a constant, '
+            'or "log(y) = a + b*x". '
             "Or a run folder or model file, whose constants are called c1, c2 and so on."
         ),
     ],
@@ -27,6 +35,21 @@ def tune(
         str | None, _option("Table", "The column of the target's standard error.")
     ] = None,
     decimal: Annotated[str | None, _option("Table", 'The decimal mark: "." or ",".')] = None,
+    encode: Annotated[
+        list[str] | None,
+        _option("Table", 'Make a text column into inputs such as "colour=red".', metavar="COLUMN"),
+    ] = None,
+    dates: Annotated[
+        str | None, _option("Table", "The order in encoded dates: dmy or mdy.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        _option("Constants", "Fit constants for each value of this column.", metavar="COLUMN"),
+    ] = None,
+    shared: Annotated[
+        list[str] | None,
+        _option("Constants", "Those that all groups have in common.", metavar="NAME,NAME"),
+    ] = None,
     init: Annotated[
         list[str] | None, _option("Constants", "A constant's start.", metavar="NAME=VALUE")
     ] = None,
@@ -39,7 +62,7 @@ def tune(
         _option("Constants", "Hold it at a value; with none, at its start.", metavar="NAME=VALUE"),
     ] = None,
     starts: Annotated[
-        int | None, _option("Fit", "How many starts: 1 if each constant has one, else 1,000.")
+        int | None, _option("Fit", "How many starts: 1,000, or 1 if all are given without groups.")
     ] = None,
     seed: Annotated[int, _option("Fit", "The seed of the random starts.")] = 0,
     iterations: Annotated[int, _option("Fit", "The most steps of one descent.")] = 1000,
@@ -60,6 +83,14 @@ def tune(
     n_jobs: Annotated[int | None, _option("Fit", "CPU threads; -1 is every core.")] = None,
     size: SizeOption = None,
     plugin: PluginOption = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            help="A TOML file of these options, which the command line overrides.",
+            callback=_configured,
+            is_eager=True,
+        ),
+    ] = None,
     out: Annotated[Path | None, _option("Output", "Save the model to this file.")] = None,
     overwrite: Annotated[
         bool, _option("Output", "Let --out replace a file.", "--overwrite")
@@ -73,8 +104,9 @@ def tune(
     file = None if out is None else tuning.model_file(out, overwrite)
     result = tuning.tune_table(
         *tuning.formula_or_model(formula, size, plugin or []),
-        tuning.Source(data, target, weights, sigma, decimal),
+        tuning.Source(data, target, weights, sigma, decimal, group, encode or [], dates),
         known,
+        shared=tuning.names(shared) if shared else None,
         starts=starts,
         seed=seed,
         iterations=iterations,
