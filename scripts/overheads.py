@@ -25,7 +25,7 @@ SMOOTH = Expression.parse("x0/(1 + tan(x1/3)) + erf(x2/x3)*x4**x1")
 GENERATIONS = 60
 STAGES = {
     "programs": ((generation, "assess"), (generation, "confirm"), (RowScorer, "weigh")),
-    "library": ((proposals, "best_fits"), (Library, "of")),
+    "library": ((proposals, "best_fits"), (Library, "of_values")),
 }
 spent: Counter[str] = Counter()
 

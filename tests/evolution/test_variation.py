@@ -1,10 +1,11 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oracle import evaluate, inputs
-from torchgp import Operator, Population, Regression, Settings
+from torchgp import Expression, Operator, Population, Regression, Settings
 from torchgp.evolution.breeding import Offspring, simplified
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.generation import start
@@ -173,3 +174,47 @@ def test_blending_mixes_the_constants_of_one_shape_only():
     )
     assert other == 50 and first != 1 and third != 3
     assert 0.5 <= min(first, third) <= max(first, third) <= 3.5
+
+
+def mutants(name, formula):
+    """The different children that a mutation makes of many copies, with no rescaling."""
+    env = environment(
+        Settings(seed=0, rescale=False, operators=["add", "mul", "pow", "sin", "cos"])
+    )
+    parents = Population.parse([formula] * 300, env.problem.variables)
+    return {str(each): each for each in MUTATIONS[name][0](parents, variation(env)).expressions()}
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "children"),
+    [
+        (
+            "delete",
+            "sin(x0*x1) + x2",
+            {"x2", "sin(x0*x1)", "x0*x1 + x2", "sin(x0) + x2", "sin(x1) + x2"},
+        ),
+        ("hoist", "sin(cos(x0))", {"x0", "cos(x0)", "sin(x0)"}),
+        ("hoist", "x1", {"x1"}),
+        ("round", "1.1*x0**1.6", {"1.1*x0**1.6", "1.1*x0**1.5", "1.1*x0**2.0"}),
+    ],
+)
+def test_a_mutation_makes_all_the_children_that_it_should_and_no_others(name, formula, children):
+    assert set(mutants(name, formula)) == children
+
+
+def test_a_point_mutation_changes_one_node_to_one_of_the_same_arity():
+    parent = Expression.parse("sin(x0)*x1", ["x0", "x1", "x2"])
+    children = mutants("point", str(parent))
+    assert {"cos(x0)*x1", "sin(x0) + x1", "sin(x0)**x1", "sin(x2)*x1"} <= set(children)
+    for child in children.values():
+        assert sum(a != b for a, b in zip(child.nodes, parent.nodes, strict=True)) <= 1
+
+
+def test_loosening_adds_constants_and_changes_no_value():
+    for child in mutants("loosen", "x0*cos(x1)").values():
+        assert child.constants and child(X) == pytest.approx(X[:, 0] * np.cos(X[:, 1]))
+
+
+def test_new_constants_have_either_sign_and_at_least_one_changes():
+    drawn = [tuple(child.constants) for child in mutants("constant", "2*x0 + 3").values()]
+    assert (2, 3) not in drawn and 0.1 < np.mean([min(each) < 0 for each in drawn]) < 0.4

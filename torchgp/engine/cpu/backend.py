@@ -43,7 +43,8 @@ class _Call(NamedTuple):
         return cls(codes, constants, slots, as_array(columns), bounds, loss)
 
     def part(self, some: slice) -> "_Call":
-        return self._make([*(np.ascontiguousarray(each[some]) for each in self[:3]), *self[3:]])
+        codes, constants, slots = (np.ascontiguousarray(each[some]) for each in self[:3])
+        return _Call(codes, constants, slots, *self[3:])
 
     def work(self, parameters: Floats) -> int:
         return self.codes.size * self.columns.shape[1] * (4 if parameters.shape[1] else 1)

@@ -55,9 +55,9 @@ def extended(
         atoms = (irreducible(parts, keep=("exp",)) & (parts.sizes > 1)).nonzero()[:REUSED_PARTS, 0]
         new = _reuse(parts[atoms], enumerated.terms.trees[:REUSE_PARTNERS], env)
     if new is not None:
-        added = Library.of(new, False, data, grammar, env.backend).distinct()
-        terms, new = Library.stack([terms, added]), new[irreducible(new).nonzero()[:, 0]]
-        added = Library.of(new, True, data, grammar, env.backend).distinct()
+        values, atoms = env.values(new, data), irreducible(new).nonzero()[:, 0]
+        terms = Library.stack([terms, Library.of_values(new, False, values, grammar).distinct()])
+        added = Library.of_values(new[atoms], True, values[atoms], grammar).distinct()
         factors = Library.stack([factors, added])
     beam = WIDE if inventive and not noisy else DEEP if len(terms) < SMALL_LIBRARY else ORDINARY
     return Proposer(grammar, env.backend, data, rng, terms, factors, enumerated.bases, beam)

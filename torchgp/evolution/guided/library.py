@@ -37,7 +37,13 @@ class Library:
         cls, trees: Population, is_factor: bool, data: Data, grammar: Grammar, backend: Backend
     ) -> "Library":
         """Entries for all of `trees`; one that is constant or not finite has infinite `nats`."""
-        values = backend.values(link(trees), data)
+        return cls.of_values(trees, is_factor, backend.values(link(trees), data), grammar)
+
+    @classmethod
+    def of_values(
+        cls, trees: Population, is_factor: bool, values: Tensor, grammar: Grammar
+    ) -> "Library":
+        """The same, for trees whose `values` (entries, rows) are known."""
         positive, first_sign = values.amin(1) >= 0, values[:, 0].sign().double()
         if is_factor:
             with np.errstate(all="ignore"):  # NumPy's logarithm is several times as fast
