@@ -10,6 +10,7 @@ _NEG = OPERATORS["neg"]
 _OPPOSITE = {"add": OPERATORS["sub"], "sub": OPERATORS["add"]}
 #: The nodes that a name for a repeated part must save the reader, beyond its own mentions.
 LEAST_SAVING = 3
+SMALLEST_PART = 4  # nodes; 2*x reads as quickly as a name does
 
 
 def plain_signs(nodes: Iterable[Node]) -> tuple[Node, ...]:
@@ -57,7 +58,7 @@ def repeated_part(nodes: Sequence[Node]) -> list[slice]:
         start = arguments[0][1] if arguments else end - 1
         varies = isinstance(node, Variable) or any(each[2] for each in arguments)
         stack[first:] = [(kind, start, varies)]
-        if varies and end - start > 2:
+        if varies and end - start >= SMALLEST_PART:
             places.setdefault(kind, []).append(slice(start, end))
     savings = Counter(
         {k: (len(at) - 1) * (at[0].stop - at[0].start) - len(at) for k, at in places.items()}

@@ -47,8 +47,8 @@ def formula_of(model: Model, rows: Rows | None, role: str) -> Formula:
     return Formula(
         role=role,
         scores=scores | table_scores(model, rows) if rows and rows.table else scores,
-        brief=shortened(expression.format(digits_of(member)), _BRIEF),
-        text=bounded(str(expression)),
+        brief=shortened(expression.format(digits_of(member), abbreviate=True), _BRIEF),
+        text=bounded(expression.format()),
         typeset=Markup(_Equations(model).element()) if is_drawn else None,
         constants=_group_constants(model) or _standard_errors(model),
         views=list(islice(VIEWS[model.task](model, rows), MAX_TARGETS)) if rows else [],
@@ -70,7 +70,8 @@ class _Equations(MathML):
     """Writes each member of a model's formula after the name of what it gives."""
 
     def __init__(self, model: Model) -> None:
-        super().__init__(model.expression_, digits_of(model.result.best))
+        digits = digits_of(model.result.best)
+        super().__init__(model.expression_, digits, abbreviate=True, beside=model.outputs)
         self.heads = [f"score({name})" if model.classes else name for name in model.outputs]
         if len(model.classes) == 2:
             self.heads = ["log odds"]

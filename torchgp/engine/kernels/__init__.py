@@ -19,7 +19,7 @@ from torch import Tensor
 
 from torchgp.engine import codes, primitives
 from torchgp.engine.data import as_array
-from torchgp.engine.generated import import_source
+from torchgp.engine.generated import compile_kernel, import_source
 from torchgp.language import operators
 
 MODULES = (
@@ -83,6 +83,6 @@ def _module(name: str) -> ModuleType:
         place = name if name in _OPTIONAL else f"{MODULES.index(name) + 1} of {len(MODULES)}"
         logging.getLogger("torchgp").info("Compiling the tree kernels, once: %s...", place)
     for each in kernels:
-        each.compile(each.argument_types)
+        compile_kernel(each, each.argument_types)
         each.disable_compile()
     return module
