@@ -1,4 +1,4 @@
-"""Makes the README's picture of the report, from a real run. Needs Playwright and a Chromium.
+"""Makes the pictures of a report and of a figure, from real runs. Needs Playwright and Chromium.
 
 python scripts/report_picture.py
 """
@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Browser, Playwright, sync_playwright
 
-from torchgp import write_report
+from torchgp import paper_figure, read_training_table, tune, write_report
 
-PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "report.png"
+ROOT = Path(__file__).parents[1]
+PICTURE = ROOT / "docs" / "pictures" / "report.png"
 WIDTH = 1200
 #: Without these, Chromium calls its makers as it starts.
 OFFLINE = (
@@ -33,6 +34,7 @@ def searched(folder: Path) -> Path:
     chance = np.random.default_rng(0)
     length, g, mass = chance.uniform([0.1, 1.6, 0.1], [3, 25, 5], (300, 3)).T
     period = 2 * np.pi * np.sqrt(length / g) + chance.normal(0, 0.1, 300)
+    period[41] *= 10  # a slipped decimal point
     table, run = folder / "pendulum.csv", folder / "pendulum"
     columns = np.c_[length, g, mass, period]
     np.savetxt(table, columns, "%.5g", ",", header="L,g,m,T", comments="")
@@ -42,7 +44,15 @@ def searched(folder: Path) -> Path:
     return run
 
 
+def draw_figure() -> None:
+    table = read_training_table(ROOT / "examples" / "decay.csv", sigma="sigma")
+    rows, names = (table.X, table.y), {"variables": table.variables}
+    fit = tune("a*exp(-k*t) + c", *rows, sigma=table.sigma, **names)
+    paper_figure(fit, *rows, sigma=table.sigma).savefig(PICTURE.with_name("figure.png"), dpi=240)
+
+
 def main() -> None:
+    draw_figure()
     with tempfile.TemporaryDirectory() as folder:
         report = write_report(searched(Path(folder)))
         with sync_playwright() as playwright, launched(playwright) as browser:

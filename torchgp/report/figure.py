@@ -15,7 +15,6 @@ from torchgp.io.model import Model
 from torchgp.report.fit import check_axes, views_of
 from torchgp.report.panels import Panel, Trace, title
 from torchgp.report.rows import Rows
-from torchgp.report.scores import rows_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,11 +75,12 @@ def drawn_for_paper(model: Model, rows: Rows, target: str | None, axes: str) -> 
             letter = f"({string.ascii_lowercase[place]})" * (len(stacks) > 1)
             frames[0].set_title(letter, loc="left", fontweight="bold", fontsize=9)
             frames[0].set_title(
-                _text(title(stack[0].note, 44)), loc="right", color="0.3", fontsize=6
+                _text(title(stack[0].note, 28 if columns == 3 else 44)), loc="right", color="0.3", fontsize=6
             )
         _legend(figure, entries, len(stacks) == 1)
         if len(rows.drawn) < rows.total:
-            figure.suptitle(_text(title(rows_name(rows.drawn), 70)), fontsize=6, color="0.3")
+            sampled = f"a sample of {len(rows.drawn):,} of {rows.total:,} rows"
+            figure.suptitle(sampled, fontsize=6, color="0.3")
         figure.draw_without_rendering()  # which makes the ticks while the style holds
     return figure
 

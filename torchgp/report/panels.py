@@ -147,7 +147,7 @@ def band(x: NDArray[Any], low: NDArray[Any], high: NDArray[Any], color: str) -> 
 
 def dots(x: ArrayLike, y: ArrayLike, index: int, count: int, crowd: int, *lines: str) -> Trace:
     """One of `count` sets of rows. They are fainter and smaller, the more rows the chart has."""
-    size, opacity = (7, 0.8) if crowd <= 300 else (4.5, 0.45)
+    size, opacity = (7, 0.8) if crowd <= 300 else (4.5, 0.45) if crowd <= 3000 else (2.5, 0.3)
     marker = {"color": colour(index, opacity, count), "symbol": SYMBOLS[index % len(SYMBOLS)]}
     return {
         "type": "scatter",

@@ -88,8 +88,7 @@ class _Fit:
             column: _Axis(self.model.variables[column], x, scale, scale.limits(x))
             for (column, scale), x in zip(inputs.items(), rows.X.T[list(inputs)], strict=True)
         }
-        limits = up.limits(self.actual[~rows.set_aside], predicted)
-        along = _Axis(f"predicted {self.target}", predicted, up, limits)
+        along = _Axis(f"predicted {self.target}", predicted, up, up.limits(predicted))
         curves = [self._curve(column, x, len(columns) == 1) for column, x in columns.items()]
         against = self._against(along)
         if len(curves) == 1:

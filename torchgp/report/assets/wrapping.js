@@ -7,9 +7,7 @@ function wrapFormula(frame) {
   frame.replaceChildren(frame.whole);
   if (frame.scrollWidth <= frame.clientWidth) return;
 
-  const room = 0.85 * frame.clientWidth;
-  frame.whole.style.fontSize = "17px";
-  const widthOf = (nodes) => nodes.at(-1).getBoundingClientRect().right - nodes[0].getBoundingClientRect().left;
+  const room = 0.8 * frame.clientWidth;
   const span = (kind, parts) => {
     const element = Object.assign(document.createElement("span"), { className: kind });
     element.append(...parts);
@@ -23,6 +21,12 @@ function wrapFormula(frame) {
     return math;
   };
 
+  const fits = (nodes) => {
+    if (nodes[0].localName === "mtd") return false; // a cell is laid out only within its table
+    frame.replaceChildren(span("wrapped", [intact(nodes)]));
+    return frame.querySelector("math").getBoundingClientRect().width <= room && frame.scrollWidth <= frame.clientWidth;
+  };
+
   // A line breaks after the sign of a sum if it can, and else between factors.
   function row(parent) {
     const terms = [[]];
@@ -30,11 +34,11 @@ function wrapFormula(frame) {
       terms.at(-1).push(node);
       if (node.localName === "mo" && /[+−=]/.test(node.textContent) && terms.at(-1).length > 1) terms.push([]);
     }
-    return terms.filter((term) => term.length).flatMap((term) => (widthOf(term) <= room ? intact(term) : term.flatMap(apart)));
+    return terms.filter((term) => term.length).flatMap((term) => (fits(term) ? intact(term) : term.flatMap(apart)));
   }
 
   function apart(node) {
-    if (widthOf([node]) <= room) return [intact([node])];
+    if (fits([node])) return [intact([node])];
     const [first, second] = node.children;
     const lines = (parts) => parts.map((part) => span("line", row(part)));
     switch (node.localName) {
@@ -42,6 +46,8 @@ function wrapFormula(frame) {
         return [span("block fraction", lines([first, second]))];
       case "mtable":
         return [span("block", lines([...node.children]))];
+      case "mtd":
+        return [...row(node), "\u2003"];
       case "msqrt":
         return ["√(", ...row(node), ")"];
       case "mroot":
@@ -53,7 +59,5 @@ function wrapFormula(frame) {
     }
   }
 
-  const pieces = span("wrapped", row(frame.whole));
-  frame.whole.style.fontSize = "";
-  frame.replaceChildren(pieces);
+  frame.replaceChildren(span("wrapped", row(frame.whole)));
 }
