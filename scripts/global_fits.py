@@ -2,17 +2,19 @@
 
     python scripts/global_fits.py
 
-The loop gets a start, and gives constants and standard errors as `tune` does. `tune` is timed from
-that start alone, with its default check of the worst groups, from no start, and with a shared
-constant, which the loop cannot fit. Times are CPU seconds on one thread, the median of three.
+Both go from one data frame to constants and standard errors by label. The loop gets a start, and is
+also timed on arrays that are split beforehand. `tune` is timed from that start alone, with its
+default check of the worst groups, from no start, and with a shared constant, which the loop cannot
+fit. Times are CPU seconds on one thread, the median of five.
 """
 
 import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import curve_fit
 
 from torchgp import tune
@@ -24,21 +26,31 @@ def decay(t: np.ndarray, a: float, k: float, c: float) -> np.ndarray:
     return a * np.exp(-k * t) + c
 
 
-def scipy_loop(t: np.ndarray, y: np.ndarray) -> float:
-    rss = 0.0
-    for own in y:
-        info = curve_fit(decay, t, own, list(START.values()), full_output=True)[2]
+def scipy_loop(groups: Iterable[tuple[int, np.ndarray, np.ndarray]]) -> float:
+    rss, fits = 0.0, {}
+    for label, t, y in groups:
+        best, covariance, info, *_ = curve_fit(decay, t, y, list(START.values()), full_output=True)
+        fits[label] = best, np.sqrt(covariance.diagonal())
         rss += info["fvec"] @ info["fvec"]
     return rss
 
 
+def split(table: pd.DataFrame) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    for label, rows in table.groupby("run"):
+        yield label, rows["t"].to_numpy(), rows["y"].to_numpy()
+
+
+def tuned(table: pd.DataFrame, **options: object) -> float:
+    return tune(FORMULA, table, table["y"], group="run", n_jobs=1, **options).rss
+
+
 def timed(fit: Callable[[], float]) -> tuple[float, float]:
     runs = []
-    for _ in range(3):
+    for _ in range(5):
         before = time.process_time()
         rss = fit()
         runs.append((time.process_time() - before, rss))
-    return sorted(runs)[1]
+    return sorted(runs)[2]
 
 
 def main() -> None:
@@ -51,19 +63,21 @@ def main() -> None:
         rng, t = np.random.default_rng(0), np.linspace(0, 5, options.rows)
         truth = (rng.uniform(*ends, (count, 1)) for ends in ((1, 10), (0.3, 2), (0, 2)))
         y = decay(t, *truth) + rng.normal(0, 0.05, (count, len(t)))
-        rows = {"t": np.tile(t, count)}, y.ravel()
-        ours = partial(tune, FORMULA, *rows, group=np.repeat(range(count), len(t)), n_jobs=1)
+        runs = np.repeat(range(count), len(t))
+        table = pd.DataFrame({"run": runs, "t": np.tile(t, count), "y": y.ravel()})
+        ours = partial(tuned, table)
         fits = {
-            "from the same start": partial(ours, init=START, starts=1),
-            "and random starts for the worst groups": partial(ours, init=START),
-            "from no start": ours,
-            "with `k` shared": partial(ours, init=START, shared="k"),
+            "a loop over `curve_fit`": lambda table=table: scipy_loop(split(table)),
+            "the same on arrays split beforehand": partial(scipy_loop, list(split(table))),
+            "`tune` from the same start alone": partial(ours, init=START, starts=1),
+            "`tune` from that start, as by default": partial(ours, init=START),
+            "`tune` from no start": ours,
+            "`tune` with `k` shared": partial(ours, init=START, shared="k"),
         }
-        loop, rss = timed(partial(scipy_loop, t, y))
-        print(f"| {count:,} | a loop over `curve_fit` | {loop:.3f} | 1 | {rss:.6f} |")
-        for name, fit in fits.items():
-            seconds, rss = timed(lambda fit=fit: fit().rss)
-            print(f"| | `tune`, {name} | {seconds:.3f} | {loop / seconds:.1f} | {rss:.6f} |")
+        times = {name: timed(fit) for name, fit in fits.items()}
+        loop = next(iter(times.values()))[0]
+        for name, (seconds, rss) in times.items():
+            print(f"| {count:,} | {name} | {seconds:.3f} | {loop / seconds:.1f} | {rss:.6f} |")
 
 
 if __name__ == "__main__":

@@ -25,12 +25,15 @@ from torchgp.tuning.covariance import (
     unit_factor,
 )
 
+SPANNED = 1e-6  # of a column's square is left
+
 
 class Blocks:
-    """The factors of `own` and `shared` columns (parameters, rows), whose rows have a `group`."""
+    """The factors of `own` and `shared` columns (parameters, rows), which are in order of `group`."""
 
     def __init__(self, own: Array, shared: Array, group: np.ndarray, count: int) -> None:
         self.group, self.count = group, count
+        self._firsts = np.flatnonzero(np.diff(group, prepend=-1))
         size, lengths = len(own), np.sqrt(self.sums(own * own))
         self.own_basis, triangle = np.zeros_like(own), np.zeros((count, size, size))
         #: (groups, own): whether a column is more than a combination of those before it.
@@ -66,15 +69,20 @@ class Blocks:
 
     def sums(self, columns: Sequence[Array] | Array) -> Array:
         """(groups, columns): over each group's rows."""
-        found = [np.bincount(self.group, each, self.count) for each in columns]
-        return np.array(found).reshape(len(found), self.count).T
+        found = np.zeros((self.count, len(columns)))
+        if len(columns):
+            found[self.group[self._firsts]] = np.add.reduceat(columns, self._firsts, 1).T
+        return found
 
     def _reduced(self, column: Array, first: int) -> tuple[Array, Array]:
         """Less its share (groups, first) of each of the `first` own columns' basis."""
         shares, basis = np.zeros((self.count, first)), self.own_basis[:first]
-        for _ in range(2 * bool(first)):  # as in `independent`
+        for _ in range(2 * bool(first)):
             shares += (share := self.sums(basis * column))
-            column = column - np.einsum("ir,ri->r", basis, share[self.group])
+            column = column - (basis * share.T.take(self.group, 1)).sum(0)
+            # Once leaves too much rounding in a column that is nearly spanned.
+            if (self.sums([column * column])[:, 0] >= SPANNED * np.square(share).sum(1)).all():
+                break
         return column, shares
 
     @property
@@ -87,11 +95,14 @@ class Blocks:
 
         `variance` is that of each row's residual, weighted as the columns are.
         """
-        size, every = len(self.own_basis), np.vstack([self.basis, self.own_basis])
+        size, every = len(self.own_basis), [*self.basis, *self.own_basis]
         shared = self.back @ (self.basis * variance) @ self.basis.T @ self.back.T
         moments = np.zeros((self.count, size, len(every)))
         for j, column in enumerate(self.own_basis):
-            moments[:, j] = self.sums(every * (column * variance))
+            if variance.min() == variance.max():  # the basis is orthonormal
+                moments[:, j, len(self.basis) + j] = variance[0] * self.own_free[:, j]
+            else:
+                moments[:, j] = self.sums(np.vstack(every) * (column * variance))
         across, within = np.split(self.own_back @ moments, [len(self.basis)], 2)
         across, follow = across @ self.back.T, self.follow
         mixed = across + follow @ shared
@@ -108,6 +119,11 @@ class Joint(NamedTuple):
     by_group: Array  # (groups, own, parameters)
     noises: list[float]  # of each target
     freedoms: list[float]
+
+    def has_band(self, excused: np.ndarray | bool = False) -> np.ndarray:
+        """(groups,): those whose rows determine as many constants as any's, but the `excused`."""
+        ranks = (self.blocks.own_free | excused).sum(1)
+        return (ranks == ranks.max()) & np.isfinite(self.by_group).all((1, 2))
 
 
 @np.errstate(all="ignore")
@@ -126,7 +142,7 @@ def joint_estimate(
     `free` (groups, parameters) marks what was fitted, and the last `own` parameters are a group's.
     A row `stands_for` so many. A target's loss counts by its `shares`. None if a value is infinite.
     """
-    values, slopes = host(jacobians[:, 0]), host(jacobians[:, 1:]) * free[group].T
+    values, slopes = host(jacobians[:, 0]), host(jacobians[:, 1:]) * free.T.take(group, 1)
     outputs, times = len(values), np.broadcast_to(stands_for, values.shape[1:])
     if is_softmax := outputs > len(targets):
         chance = host(jacobians[:, 0].softmax(0))
@@ -136,17 +152,21 @@ def joint_estimate(
         residuals, weights = np.array(list(map(_squares, jacobians[:, 0], targets))).swapaxes(0, 1)
     factors = np.array(shares or [1.0] * outputs)[:, None]
     root = np.sqrt(weights * times * factors)
-    columns = np.hstack(list(slopes * root[:, None]))
+    group = np.tile(group, outputs)
+    order = group.argsort(kind="stable")
+    columns = np.hstack(list(slopes * root[:, None])).take(order, 1)
     if not np.isfinite(np.square(columns).sum() + values.sum()):
         return None
     first = len(columns) - own
-    blocks = Blocks(columns[first:], columns[:first], np.tile(group, outputs), len(free))
+    blocks = Blocks(columns[first:], columns[:first], group[order], len(free))
+    leverage = np.empty(len(order))
+    leverage[order] = blocks.leverage
     rows = ((weights > 0) * times).sum(1)
-    freedoms = (rows - blocks.leverage.reshape(outputs, -1).sum(1)).round(6).tolist()
+    freedoms = (rows - leverage.reshape(outputs, -1).sum(1)).round(6).tolist()
 
     noises, variance = [math.inf] * len(targets), np.full(values.shape, np.nan)
     if is_classifier := targets[0].loss is LOGISTIC:
-        freedoms = [rows.max() - blocks.leverage.sum()]
+        freedoms = [rows.max() - leverage.sum()]
         chosen = values.argmax(0) if is_softmax else values[0] > 0
         if (chosen != host(targets[0].target)).any():  # or else the likelihood has no maximum
             variance[:] = row_weights(targets[0])
@@ -160,7 +180,7 @@ def joint_estimate(
             found = _robust_variance(jacobians[place, 0], data, round(fitted / times.mean()))
         variance[place] = found * factors[place]
         noises[place] = float(found) if data.loss is SQUARED else math.inf
-    covariance, by_group = blocks.covariance(variance.ravel())
+    covariance, by_group = blocks.covariance(variance.ravel()[order])
     known = np.isfinite(variance.sum() + covariance.sum())
     return Joint(blocks, covariance if known else None, by_group, noises, freedoms)
 

@@ -56,10 +56,7 @@ def assess_groups(solver: GroupSolver, found: GroupFit, task: Task, rows: int) -
         errors[:, :count] = covariance.diagonal()
         errors[settled, count:] = joint.by_group[settled].diagonal(count, 1, 2)
         errors = np.sqrt(np.where(vague | ~np.isfinite(errors), np.nan, errors.clip(min=0)))
-    # A group with too few rows for its constants has no band, though it may have some errors.
-    ranks = (blocks.own_free | excused[:, count:]).sum(1)
-    banded = settled & (ranks == ranks.max()) & np.isfinite(joint.by_group).all((1, 2))
-    by_group = {labels[g]: joint.by_group[g] for g in np.flatnonzero(banded).tolist()}
+    banded = settled & joint.has_band(excused[:, count:])
 
     point, every = found.point[0, shared].tolist(), [*names, *own_names]
     correlations = correlations_of(names, covariance, errors[0, :count])
@@ -79,6 +76,7 @@ def assess_groups(solver: GroupSolver, found: GroupFit, task: Task, rows: int) -
     in_order = errors[:, np.argsort(shared + own)]
     notes += _other_fits(solver, found, symmetries, in_order, joint.freedoms[0], labels)
     notes += _unlike_scatter(solver, found, joint, task)
+    values = host(found.point[:, own])
     return Assessment(
         names=names,
         point=point,
@@ -91,7 +89,7 @@ def assess_groups(solver: GroupSolver, found: GroupFit, task: Task, rows: int) -
         notes=notes,
         loss=float(found.losses.sum()) / rows,
         predictions=solver.predictions(found.point),
-        own=OwnConstants(own_names, host(found.point[:, own]), errors[:, count:], by_group),
+        own=OwnConstants(own_names, values, errors[:, count:], banded, joint.by_group),
     )
 
 

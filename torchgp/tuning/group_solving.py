@@ -14,6 +14,7 @@ from torch import Tensor
 from torchgp.engine.data import Data
 from torchgp.errors import DataError
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
+from torchgp.fitting.objective import Effort
 from torchgp.fitting.optimisers import leave_alone
 from torchgp.tuning.group_surface import GroupSurface
 from torchgp.tuning.solving import NO_START, POLISH_STEPS, RACE_TOLERANCE, Solver, preferred
@@ -131,7 +132,7 @@ class GroupSolver:
         surface, own, effort = self.surface, ~self.shared, self.plain.effort
         if not (self.plain.is_lm or self.shared.any()):
             return surface.descend(points, own, self.plain.optimiser, effort)
-        brief = replace(effort, iterations=min(effort.iterations, FIRST_STEPS))
+        brief = Effort(min(effort.iterations, FIRST_STEPS), tolerance=SETTLED / 10)
         points = surface.descend(points, own, levenberg_marquardt, brief)
         going = surface.unsettled(points, own, SETTLED).nonzero()[:, 0]
         if len(going) and effort.iterations > FIRST_STEPS:

@@ -96,6 +96,8 @@ class GroupSurface:
         """With the best linear parameters, where those do better; and the losses."""
         objective = self._restricted(points, free, project=True)
         solved = objective.solved(objective.start).view_as(points)
+        if self.rows.loss.quadratic and self.plain.bounds is None:
+            return solved, self.loss(solved)
         before, after = self.loss(points), self.loss(solved)
         return solved.where((after < before)[..., None], points), after.minimum(before)
 

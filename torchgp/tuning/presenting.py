@@ -1,8 +1,8 @@
 """From an assessed fit to what `tune` hands back."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from torchgp.tuning.forms import Form
 from torchgp.tuning.naming import Unknowns
 from torchgp.tuning.noise import LearntNoise
 from torchgp.tuning.tuned import GroupConstants, Tuned
-from torchgp.tuning.uncertainty import by_constant
+from torchgp.tuning.uncertainty import as_tuples, by_constant
 
 
 class Task(NamedTuple):
@@ -43,7 +43,8 @@ class OwnConstants(NamedTuple):
     names: list[str]
     values: Array  # (groups, own)
     errors: Array  # (groups, own), NaN where there is none
-    covariance: dict[str, Array]  # by label, (own, shared + own)
+    has_band: np.ndarray  # (groups,)
+    covariance: Array  # (groups, own, shared + own)
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def presented(unknowns: Unknowns, fit: Assessment, task: Task, learnt: LearntNoi
     return Tuned(
         form=_with_names(unknowns),
         constants={name: values[name] for name in common},
-        standard_errors=dict.fromkeys(common) | _by_name(names, fit.errors.tolist()),
+        standard_errors=dict.fromkeys(common) | dict(zip(names, _or_none(fit.errors), strict=True)),
         correlations=fit.correlations,
         rss=rss,
         converged=fit.converged,
@@ -108,20 +109,17 @@ def presented(unknowns: Unknowns, fit: Assessment, task: Task, learnt: LearntNoi
     )
 
 
-def _by_name(names: Sequence[str], errors: Sequence[float]) -> dict[str, float | None]:
-    return {name: None if math.isnan(e) else e for name, e in zip(names, errors, strict=True)}
+def _or_none(errors: Array) -> Any:
+    return as_tuples(np.where(np.isnan(errors), None, errors))  # type: ignore[call-overload]
 
 
 def _groups(labels: Sequence[str], own: OwnConstants) -> dict[str, GroupConstants]:
-    return {
-        group: {
-            "constants": dict(zip(own.names, values, strict=True)),
-            "standard_errors": _by_name(own.names, errors),
-        }
-        for group, values, errors in zip(
-            labels, own.values.tolist(), own.errors.tolist(), strict=True
-        )
-    }
+    values, errors = (
+        map(dict, map(zip, repeat(own.names), each))
+        for each in (as_tuples(own.values), _or_none(own.errors))
+    )
+    rows = zip(labels, values, errors, strict=True)
+    return {group: {"constants": v, "standard_errors": e} for group, v, e in rows}
 
 
 def _member(unknowns: Unknowns, fit: Assessment, task: Task) -> Member:
@@ -151,16 +149,17 @@ def _member(unknowns: Unknowns, fit: Assessment, task: Task) -> Member:
     signed = [*slots_signed, *given]
     names = [named.names[abs(slot) - 1] if slot else None for slot in signed]
     fitted = [1 + fit.names.index(name) if name in fit.names else 0 for name in names]
-    by_group = None if fit.own is None else fit.own.covariance
-    groups = None
+    groups, banded, by_group = None, [], None
     if fit.own is not None:
-        groups = dict(zip(task.problem.groups, map(tuple, fit.own.values.tolist()), strict=True))
+        groups = dict(zip(task.problem.groups, as_tuples(fit.own.values), strict=True))
+        banded = list(compress(task.problem.groups, fit.own.has_band))
+        by_group = fit.own.covariance[fit.own.has_band]
     return Member(
         formula,
         fit.loss,
         0.0,
         groups=groups,
-        uncertainty=by_constant(fit.known, np.sign(signed) * fitted, by_group),
+        uncertainty=by_constant(fit.known, np.sign(signed) * fitted, banded, by_group),
         names=tuple(label(name, slot < 0) for name, slot in zip(names, signed, strict=True)),
         transform=transform,
     )

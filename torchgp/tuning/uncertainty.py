@@ -1,12 +1,14 @@
 """What the data says of the constants of each formula on a front."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from torchgp.engine.data import HOST, Data
@@ -14,7 +16,7 @@ from torchgp.engine.devices import backend_for, resolve_device
 from torchgp.engine.threads import threads
 from torchgp.language.algebra import numbers
 from torchgp.language.expression import Expression
-from torchgp.language.front import Matrix, Member, Uncertainty
+from torchgp.language.front import Member, Uncertainty
 from torchgp.language.losses import Loss
 from torchgp.language.nodes import Node, Variable
 from torchgp.language.operators import OPERATORS
@@ -117,7 +119,7 @@ class _Sample:
             rows, used = round(self.stands_for[kept[0]].sum()), torch.from_numpy(kept[0])
             loss = member.loss if all(each.is_plain for each in self.weightings) else None
             given = jacobians[0][:, used], self.targets[0][used], order, rows, self.precision, loss
-            found, by_group = estimate(*given), None
+            found, labels, by_group = estimate(*given), [], None
             noises, freedoms = [found.noise], [float(found.freedom)]
         else:
             own = range(len(constants), jacobians.shape[1] - 1)
@@ -129,19 +131,16 @@ class _Sample:
             noises, freedoms, blocks = joint.noises, joint.freedoms, joint.blocks
             found = Estimate(blocks.free, joint.covariance, noises[0], max(round(min(freedoms)), 0))
             slots = [1 + order.index(slot - 1) if slot - 1 in order else 0 for slot in slots]
-            ranks, by_group = blocks.own_free.sum(1), None
-            sound = (ranks == ranks.max()) & np.isfinite(joint.by_group).all((1, 2))
-            if member.groups is not None:
-                by_group = {
-                    self.problem.groups[g]: joint.by_group[g] for g in np.flatnonzero(sound)
-                }
+            sound = joint.has_band()
+            labels = list(compress(self.problem.groups, sound))
+            by_group = None if member.groups is None else joint.by_group[sound]
         for place, weighting in enumerate(self.weightings):
             if weighting.noise.power or not weighting.is_plain:
                 rows_kept = self.plain[place][torch.from_numpy(kept[place])]
                 fitted = 1 - freedoms[place] / self.stands_for[kept[place]].sum()
                 values = host(jacobians[place, 0])[kept[place]]
                 noises[place] = sized(weighting, rows_kept, values, fitted).scale ** 2
-        known = by_constant(found._replace(noise=noises[0]), slots, by_group)
+        known = by_constant(found._replace(noise=noises[0]), slots, labels, by_group)
         return replace(known, noises=tuple(noises)) if known and len(noises) > 1 else known
 
 
@@ -193,24 +192,29 @@ def weighted_rows(problem: TableProblem, loss: Loss) -> Data:
 
 
 def by_constant(
-    found: Estimate, slots: ArrayLike, by_group: Mapping[str, Array] | None = None
+    found: Estimate, slots: ArrayLike, labels: Sequence[str] = (), by_group: Array | None = None
 ) -> Uncertainty | None:
     """From the covariance of the parameters to that of the formula's constants.
 
     `slots` are as in a `Form`, and negative where a constant is its parameter's negative.
-    `by_group` has each group's (own, parameters + own).
+    `by_group` is (labels, own, parameters + own).
     """
     if found.covariance is None:
         return None
     places, signs, count = np.abs(slots).astype(int), np.sign(slots), len(found.covariance)
     covariance = np.pad(found.covariance, (1, 0))[np.ix_(places, places)] * np.outer(signs, signs)
     groups = None
-    if by_group:
-        blocks = np.pad(np.array(list(by_group.values())), ((0, 0), (0, 0), (1, 0)))
-        blocks = np.concatenate([blocks[..., places] * signs, blocks[..., 1 + count :]], 2) + 0.0
-        groups = dict(zip(by_group, map(_matrix, blocks.tolist()), strict=True))
-    return Uncertainty(_matrix((covariance + 0.0).tolist()), found.noise, found.freedom, groups)
+    if by_group is not None:
+        blocks = np.pad(by_group, ((0, 0), (0, 0), (1, 0)))
+        blocks = np.concatenate([blocks[..., places] * signs, blocks[..., 1 + count :]], 2)
+        groups = dict(zip(labels, as_tuples(blocks + 0.0), strict=True))
+    return Uncertainty(as_tuples(covariance + 0.0), found.noise, found.freedom, groups)
 
 
-def _matrix(rows: list[list[float]]) -> Matrix:
-    return tuple(map(tuple, rows))
+def as_tuples(array: NDArray[Any]) -> Any:
+    """As `tolist`. For thousands of groups, going through lists would take longer than the fit."""
+    items = array.ravel().tolist()
+    for axis in reversed(range(1, array.ndim)):
+        size, count = array.shape[axis], math.prod(array.shape[:axis])
+        items = list(zip(*[iter(items)] * size, strict=True)) if size else [()] * count
+    return tuple(items)
