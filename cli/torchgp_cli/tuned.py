@@ -2,7 +2,7 @@
 
 import json
 
-from torchgp import Tuned, counted, noise_lines, printable, strict_json
+from torchgp import Tuned, counted, noise_lines, printable, r2_text, strict_json
 from torchgp_cli.results import noise_summary, print_groups
 from torchgp_cli.terminal import complain, console, table
 
@@ -40,8 +40,9 @@ def print_fit(fit: Tuned) -> None:
     if fit.groups:
         errors = {label: own["standard_errors"] for label, own in fit.groups.items()}
         print_groups(fit.model, screen, errors)
-    screen.print(printable(f"{target} = {fit.formula}"), style="bold green", soft_wrap=True)
-    scores = [f"rss {fit.rss:.10g}", f"R2 {fit.r2:z.6g}"]
+    formula = fit.expression.format(abbreviate=True)
+    screen.print(printable(f"{target} = {formula}"), style="bold green", soft_wrap=True)
+    scores = [f"rss {fit.rss:.10g}", f"R2 {r2_text(fit.r2)}"]
     scores[-1] += f" (both of {printable(fit.left)})" * (fit.left != target)
     if (loss := fit.model.settings["loss"]) not in ("squared", "auto"):
         scores.append(f"{loss} loss {fit.loss:.6g}")

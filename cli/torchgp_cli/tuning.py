@@ -194,4 +194,7 @@ def tune_table(
             **options,
         )
     result = replace(fit.model.result, outliers=table.numbered(fit.model.outliers_))
-    return replace(fit, model=replace(fit.model, result=result, group=source.group))
+    encoded = (*fit.model.encoded, *table.encoded)
+    return replace(
+        fit, model=replace(fit.model, result=result, group=source.group, encoded=encoded)
+    )

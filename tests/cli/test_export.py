@@ -57,3 +57,15 @@ def test_a_fit_remembers_its_raw_columns(command):
     Path("t.csv").write_text("\n".join(["colour,a,y", *rows]))
     command("fit", "t.csv", "--encode", "colour", "--generations", 1, "--n-jobs", 1, "--out", "run")
     assert "colour in A2, a in B2" in command("export", "run", "--to", "excel").err
+
+
+def test_a_tuned_formula_keeps_its_raw_columns_groups_and_names(command):
+    cases = [(c, run, a) for c in ("red", "tan") for run in (1, 2) for a in (1, 2, 3)]
+    rows = (f"{c},{run},{a},{(run * a + (c == 'red')) ** 2 + a % 2 / 10}" for c, run, a in cases)
+    Path("t.csv").write_text("\n".join(["colour,run,a,y", *rows]))
+    options = "--encode colour --group run --shared d --starts 5 --n-jobs 1 --out m.json"
+    assert command("tune", 'sqrt(y) = k*a + d*"colour=red"', "t.csv", *options.split()).code == 0
+    assert command("export", "m.json", "--to", "excel").err.count(" in ") == 3
+    assert 'TRIM(B2)="tan"' in command("export", "m.json", "--to", "excel").out
+    latex = command("export", "m.json", "--to", "latex-equation").out
+    assert r"\sqrt{y} = k a + d" in latex and latex.count(r"\pm") == 3

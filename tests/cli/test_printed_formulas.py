@@ -1,6 +1,7 @@
 """Formulas are shown as a person would write them."""
 
 import html
+import math
 import re
 from pathlib import Path
 
@@ -24,3 +25,10 @@ def test_the_report_typesets_it_once(command):
     page = Path(command("report", "model.json").out.strip()).read_text(encoding="utf-8")
     [typeset] = re.findall("<math.*?</math>", page)
     assert typeset.count("<mn>2.5</mn>") == 1 and "where" in html.unescape(typeset)
+
+
+def test_tune_writes_signs_as_by_hand(command):
+    rows = (f"{t},{math.exp(-2 * t) + 0.5}" for t in (0, 0.5, 1, 2))
+    Path("t.csv").write_text("\n".join(["t,y", *rows]))
+    words = ("tune", "exp(-k*t) - c", "t.csv", "--fix", "k=2", "--init", "c=1", "--n-jobs", 1)
+    assert "y = exp(-2*t) + 0." in command(*words).out

@@ -113,8 +113,8 @@ class Typeset(Printer):
             return self.word(name)
         if letter.subscript is None:
             return self.letter(letter.letter)
-        written = self.letter if len(letter.subscript) == 1 else self.word
-        written = self.numeral if letter.subscript.isdigit() else written
+        letters = self.letter if len(letter.subscript) == 1 else self.word
+        written = self.numeral if letter.subscript.isdigit() else letters
         return filled(self.subscript, self.letter(letter.letter), written(letter.subscript))
 
     def function(self, op: Operator) -> str:

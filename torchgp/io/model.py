@@ -86,8 +86,8 @@ class Fitted:
         model = self._model()
         form, transform = named_form(model.result.best), model.result.best.transform
         if transform is None:
-            return f"{model.target} = {form}"
-        return f"{transform.left} = {transform.right_side(form)}"
+            return f"{model.target} = {form.format()}"
+        return f"{transform.left} = {transform.right_side(form).format()}"
 
     def group_constants(self) -> dict[str, dict[str, float]]:
         """Each group's constants by name. `DataFrame.from_dict(..., "index")` makes a table."""
@@ -170,7 +170,7 @@ class Model(Contents, Fitted):
         return self
 
     def __repr__(self) -> str:
-        return f"Model({self.target} = {self.expression_})"
+        return f"Model({self.target} = {self.expression_.format()})"
 
     def _repr_latex_(self) -> str:
         return self.expression_._repr_latex_()

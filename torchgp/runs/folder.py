@@ -59,7 +59,7 @@ class RunFolder:
             cls.check_free(path)
             path.mkdir(parents=True, exist_ok=True)
             with ExitStack() as claimed:
-                folder = claimed.enter_context(cls(path))
+                claimed.enter_context(folder := cls(path))
                 if _is_unstarted(path):
                     for file in FILES:
                         (path / file).unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from torchgp.errors import DataError, SettingsError, unknown
 from torchgp.fitting.losses import resolve_loss
 from torchgp.fitting.objective import Effort
 from torchgp.fitting.optimisers import resolve_optimiser
+from torchgp.io.model import Fitted
 from torchgp.language.expression import Expression
 from torchgp.language.losses import AUTO
 from torchgp.language.operators import Operator
@@ -123,6 +125,8 @@ def tune(
             solver, found, kept = learnt.solver, learnt.found, int((~learnt.gross).sum())
         assessed = (assess if group is None else assess_groups)(solver, found, task, kept)
         tuned = presented(wanted, assessed, task, learnt)
+    earlier = formula._model().encoded if isinstance(formula, Fitted) else ()
+    tuned = replace(tuned, model=replace(tuned.model, encoded=(*earlier, *_names(encode))))
     if not tuned.converged:
         warnings.warn(tuned.warnings[0], RuntimeWarning, stacklevel=3)
     return tuned
