@@ -1,6 +1,7 @@
 """Hands the last state of a search to model selection."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from torchgp.errors import SettingsError
@@ -54,3 +55,19 @@ def finish(state: State, env: Environment) -> tuple[dict[str, Any], Scorer]:
         order = penalised.argsort(stable=True)
         choice = Choice(state.scorer, programs[order], programs[:0], guesses.programs)
     return results(choice, sampled=len(reference.data) < len(env.table)), choice.scorer
+
+
+class Finisher:
+    """What follows the last generation. A problem that is one itself finishes in its own way."""
+
+    finish_share = 0.5  # of a time limit, which the finish may take at most
+
+    def finish_seconds(self, env: Environment, generations: int, seconds_each: float) -> float:
+        """About how long it takes after so many `generations`."""
+        return finish_seconds(env, seconds_each)
+
+    def finish(
+        self, state: State, env: Environment, overdue: Callable[[], bool]
+    ) -> tuple[dict[str, Any], Scorer]:
+        """As `finish`. A long one ends soon after it is `overdue`."""
+        return finish(state, env)

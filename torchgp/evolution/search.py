@@ -13,7 +13,7 @@ import torch
 from torchgp.engine.threads import threads
 from torchgp.errors import RankLostError, SettingsError
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.finish import finish, finish_seconds
+from torchgp.evolution.finish import Finisher
 from torchgp.evolution.generation import audit, start, step
 from torchgp.evolution.migration import MIGRATE_EVERY, Peers, agree, migrate
 from torchgp.evolution.snapshot import Arrays, restore, snapshot
@@ -55,7 +55,8 @@ class Search:
         for sentence in self.settings.without_effect():
             logging.getLogger("torchgp").warning(sentence)
         with threads(1):
-            self._env = Environment(problem, self.settings, self.seed, peers.rank if peers else 0)
+            adapted = problem.adapted(self.settings)
+            self._env = Environment(problem, adapted, self.seed, peers.rank if peers else 0)
         self.scorer = self._env.scorer
         self.last_scorer = self.scorer  # of the last `result`, with the noise that it found
         if self.settings.stop_accuracy is not None and not isinstance(problem, Classification):
@@ -65,13 +66,15 @@ class Search:
         self.time_limit = FALLBACK_SECONDS if unlimited else self.settings.max_time
         self._stall_limit = self.settings.stall or (FALLBACK_STALL if unlimited else None)
         self.stop_reason: str | None = None
-        self._interrupted, self.finish_seconds = False, finish_seconds(self._env, 0.0)
+        self._finisher = problem if isinstance(problem, Finisher) else Finisher()
+        self._interrupted = False
         if peers is not None:
             peers.all_started()
         self._began = time.monotonic()
         with self._working():
             self.state = start(self._env) if resume is None else restore(resume, self._env)
         self._first_generation = self.state.generation
+        self.finish_seconds = self._finisher.finish_seconds(self._env, self.state.generation, 0.0)
         if self._out_of_generations(self.state):
             self.stop_reason = "generations"
 
@@ -97,8 +100,9 @@ class Search:
             self.state = copy(state)  # with all that it has worked out
             vars(self.state).update(population=population, loss=state.loss.clone())
             if state.generation > before.generation:
-                self.finish_seconds = finish_seconds(
-                    self._env, self.elapsed / (state.generation - self._first_generation)
+                each = self.elapsed / (state.generation - self._first_generation)
+                self.finish_seconds = self._finisher.finish_seconds(
+                    self._env, state.generation, each
                 )
                 yield self.state
 
@@ -115,7 +119,7 @@ class Search:
         found: dict[str, Any]
         if polished:
             with self._working():
-                found, self.last_scorer = finish(state, self._env)
+                found, self.last_scorer = self._finisher.finish(state, self._env, self._overdue)
         else:
             found, self.last_scorer = {"front": state.front, "pick": state.pick}, state.scorer
         if "outliers" in found and isinstance(self.problem, TableProblem):
@@ -164,9 +168,12 @@ class Search:
     def _check(self) -> None:
         if self._interrupted:
             raise _Stop("interrupted")
-        limit = self.time_limit
-        if limit is not None and self.elapsed > limit - min(self.finish_seconds, limit / 2):
+        limit, share = self.time_limit, self._finisher.finish_share
+        if limit is not None and self.elapsed > limit - min(self.finish_seconds, share * limit):
             raise _Stop("max_time")
+
+    def _overdue(self) -> bool:
+        return self._interrupted or self.elapsed > (self.time_limit or torch.inf)
 
     def _verified(self, state: State) -> tuple[State, bool]:
         """Whether to stop at an exact fit. Rows that a near miss gets wrong join the reference."""

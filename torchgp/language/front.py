@@ -7,6 +7,7 @@ from unicodedata import normalize
 from torchgp.language.expression import Expression
 from torchgp.language.noise import Noise
 from torchgp.language.shapes import Shapes
+from torchgp.language.system import Start
 from torchgp.language.transform import Transform
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -51,6 +52,8 @@ class Member:
     #: The left side, if it is a function of the target. The scores, errors and noise are then that
     #: function's, while `expression` gives the target itself.
     transform: Transform | None = field(default=None, repr=False)
+    #: Of differential equations, which are scored by their solution from these.
+    starts: tuple[Start, ...] = field(default=(), repr=False)
 
     @property
     def size(self) -> int:

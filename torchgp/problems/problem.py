@@ -40,6 +40,10 @@ class Problem(ABC):
     def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
         """The problem as one search sees it."""
 
+    def adapted(self, settings: Settings) -> Settings:
+        """The `settings`, where they name columns, in terms of `variables` and `outputs`."""
+        return settings
+
     @cached_property
     def positive_columns(self) -> frozenset[int]:
         """Those that are negative on no row."""

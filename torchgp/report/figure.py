@@ -75,7 +75,10 @@ def drawn_for_paper(model: Model, rows: Rows, target: str | None, axes: str) -> 
             letter = f"({string.ascii_lowercase[place]})" * (len(stacks) > 1)
             frames[0].set_title(letter, loc="left", fontweight="bold", fontsize=9)
             frames[0].set_title(
-                _text(title(stack[0].note, 28 if columns == 3 else 44)), loc="right", color="0.3", fontsize=6
+                _text(title(stack[0].note, 28 if columns == 3 else 44)),
+                loc="right",
+                color="0.3",
+                fontsize=6,
             )
         _legend(figure, entries, len(stacks) == 1)
         if len(rows.drawn) < rows.total:
