@@ -54,7 +54,7 @@ class Tuned:
     @property
     def formula(self) -> str:
         """With the constants' exact values."""
-        return str(self.expression)
+        return self.expression.format()
 
     @property
     def loss(self) -> float:
