@@ -127,6 +127,8 @@ def test_a_child_is_the_law_before_any_refinement(y, products):
         env.grammar, env.backend, env.table, env.rng(0), terms, factors, bases, ORDINARY
     )
     parents, afresh = bench.trees(["x0"] * 20), torch.ones(20, dtype=torch.bool)
-    children, _ = proposer.children(parents, afresh, bench.y.expand(20, -1), None, products)
+    children, _ = proposer.children(
+        parents, torch.where(afresh, parents.sizes - 1, -1), bench.y.expand(20, -1), None, products
+    )
     errors = (children.evaluate(X) - bench.y).abs().amax(1).nan_to_num(torch.inf)
     assert errors.min() < 1e-4 * np.abs(y).max()

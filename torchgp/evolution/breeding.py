@@ -7,6 +7,7 @@ from torch import Tensor
 from torchgp.engine.threads import in_parallel
 from torchgp.evolution.environment import SIMPLIFIER_SLACK, Environment
 from torchgp.evolution.guided.children import guided_children
+from torchgp.evolution.implicit.children import implicit_children
 from torchgp.evolution.offspring import Offspring
 from torchgp.evolution.random_children import random_children
 from torchgp.evolution.randomness import Random
@@ -18,7 +19,7 @@ def breed(state: State, env: Environment, rng: Random) -> Offspring:
     """A generation's children, by guided mutation and by random variation."""
     # The first population is random already, so varying it at random tells nothing new.
     is_first = state.samples.libraries and env.scorer.sampled and not state.islands.age.any()
-    ways = (guided_children,) if is_first else (guided_children, random_children)
+    ways = (guided_children,) if is_first else (guided_children, random_children, implicit_children)
     makers = [partial(make, state, env, rng.fork()) for make in ways]
     offspring = Offspring.stack(
         [each for batches in in_parallel(makers, env.stage_threads) for each in batches]

@@ -15,6 +15,7 @@ from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.enumerated import COMBINED_VARIABLES, Enumerated, libraries
 from torchgp.evolution.randomness import Random
 from torchgp.model_selection.description import penalty
+from torchgp.model_selection.misfit import misfit_share
 from torchgp.model_selection.probes import NEAR_POINTS, Probes
 from torchgp.problems.relevance import Relevance
 from torchgp.problems.rows import RowScorer
@@ -113,6 +114,7 @@ class Samples:
     relevance: Tensor  # (variables,): the odds of each being drawn
     libraries: list[Enumerated]  # the enumerated libraries, on `few`
     origin: Origin
+    misfit: bool  # whether the leader's errors are evidently more than noise
 
 
 def resample(reference: Reference, origin: Origin, env: Environment) -> Samples:
@@ -140,4 +142,5 @@ def resample(reference: Reference, origin: Origin, env: Environment) -> Samples:
         relevance[used[used < len(relevance)]] = relevance.max()
     few = sample(count)
     enumerated = libraries(relevance, leader, unexplained, few, env, rng)
-    return Samples(few, sample(RANKING_FACTOR * count), reference, relevance, enumerated, origin)
+    many, misfit = sample(RANKING_FACTOR * count), generation and misfit_share(leader, scorer, data)
+    return Samples(few, many, reference, relevance, enumerated, origin, misfit > 0)

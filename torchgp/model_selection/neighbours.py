@@ -32,7 +32,10 @@ def prunings(programs: Population, scorer: Scorer, data: Data) -> Population:
     # Two functions that undo each other, as a root and a square may, can only go together.
     above = programs.parents.gather(1, parent[:, None])[:, 0]
     twice = real & (above == node + 2) & (programs.start_of(above) == programs.start_of(node))
-    pruned = Population.stack([flattened, hoisted, splice(programs, above, child)[twice]])
+    # The absolute value of what is never positive is its negative.
+    absolute = programs.codes.gather(1, parent[:, None])[:, 0] == CODE["abs"]
+    negated = splice(programs, parent, apply(CODE["neg"], child))[absolute & (parent != node)]
+    pruned = Population.stack([flattened, hoisted, splice(programs, above, child)[twice], negated])
     return simplify(pruned[grammar.nonterminals.respected(pruned)], grammar, scorer.backend)
 
 

@@ -11,6 +11,7 @@ from torchgp.engine.data import Data
 from torchgp.engine.population import Population
 from torchgp.language.noise import WIDE_SCATTER, Floats, Noise
 from torchgp.model_selection.likelihood import error_nats, gross_limit
+from torchgp.model_selection.misfit import shared_with_neighbours
 from torchgp.model_selection.outliers import Errors, gross_errors
 from torchgp.problems.targets import TargetScorer
 from torchgp.problems.weighting import Weighting, host, row_weights
@@ -30,7 +31,6 @@ DECADES = 1.4
 #: growth saves so many nats a row that least squares would ignore most rows.
 ROUGH, LEAST_COLUMNS, DECISIVE_GAIN = 0.05, 3, 1.5
 OPPOSITE_FLOOR = 0.05  # of the target's mean size
-NEIGHBOURED_ROWS, MOST_COLUMNS = 400, 16  # in the search for misfit
 
 
 class _Hypothesis(NamedTuple):
@@ -128,18 +128,11 @@ def _weighting(found: Weighting, data: Data, predictions: Floats, last: bool) ->
 @np.errstate(all="ignore")
 def _is_misfit(noise: Noise, data: Data, predictions: Floats, columns: Sequence[int]) -> bool:
     """Whether the errors are large, and shared by neighbouring rows as no instrument's are."""
-    y, X = host(data.target), host(data.X)[:, list(columns) or slice(MOST_COLUMNS)]
+    y = host(data.target)
     if np.mean(noise.scale * noise.growth(predictions) > ROUGH * np.abs(y)) < 0.5:
         return False
-    ranks = np.stack([np.searchsorted(np.sort(each), each) for each in X.T], 1).astype(np.float32)
-    some = np.arange(0, len(y), -(len(y) // -NEIGHBOURED_ROWS))
-    distances = np.square(ranks).sum(1) - 2 * ranks[some] @ ranks.T
-    distances[np.arange(len(some)), some] = np.inf
-    errors = noise.errors(y, predictions) - noise.offset
-    errors = (errors * np.sqrt(row_weights(data)) / noise.scale).clip(-2, 2)
-    errors -= errors.mean()
-    shared = np.mean(errors[some] * errors[distances.argmin(1)]) / errors.var()
-    return bool(shared > 2.5 / math.sqrt(len(some)))
+    errors = (noise.errors(y, predictions) - noise.offset) * np.sqrt(row_weights(data))
+    return shared_with_neighbours(errors / noise.scale, host(data.X), columns) > 0
 
 
 def learn(

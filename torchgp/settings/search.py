@@ -11,7 +11,7 @@ from torchgp.settings.kinds import Count, Formulas, Function, Operators, Range, 
 
 DEFAULT_OPERATORS = (
     *("add", "sub", "mul", "div", "pow", "neg", "abs", "square", "cube", "sqrt", "exp", "log"),
-    *("sin", "cos", "asin", "acos", "atan", "tanh"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
 )
 DEFAULT_MUTATIONS = ("point", "subtree", "hoist", "insert", "delete", "constant", "round", "loosen")
 #: A search that is given neither `max_time` nor `generations` ends by these at the latest.
@@ -234,9 +234,14 @@ class Settings(BaseModel):
     invented_terms: int = Field(
         500, ge=0, le=100_000, description="Subtrees and terms extended for the library at a time."
     )
-    reuse: bool = Field(True, description="Enter parents' subtrees in the library, times others.")
+    reuse: bool = Field(
+        True, description="Reuse the parts of good formulas: in the library, and as starts."
+    )
     symmetries: bool = Field(
         True, description="Build a library on the symmetries that the best formula shows."
+    )
+    implicit: bool = Field(
+        True, description="Seek polynomial relations with the target in them, and solve those."
     )
 
     def __init__(self, **values: Any) -> None:
@@ -280,7 +285,7 @@ class Settings(BaseModel):
                 ('an optimiser other than "none"', refines),
             ),
             **dict.fromkeys(
-                ("library_size", "invented_terms", "reuse", "symmetries"),
+                ("library_size", "invented_terms", "reuse", "symmetries", "implicit"),
                 ("guided_sites above 0", self.guided_sites != 0),
             ),
         }

@@ -9,9 +9,13 @@ from torch import Tensor
 from torchgp.engine.editing import splice, subtree, trimmed
 from torchgp.engine.population import Population
 from torchgp.engine.threads import in_parallel
+from torchgp.evolution.effort import breadth
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.assembly import assembled
+from torchgp.evolution.guided.contexts import cleared
+from torchgp.evolution.guided.domains import protected
 from torchgp.evolution.guided.extension import extended
+from torchgp.evolution.guided.proposals import real_places
 from torchgp.evolution.offspring import Offspring, candidates
 from torchgp.evolution.randomness import Random
 from torchgp.evolution.state import State
@@ -20,6 +24,9 @@ PRODUCT_SHARE = 0.35  # of guided sites
 AFRESH_SHARE = 0.2  # of guided sites on an island that has evolved; on a new one, all
 REDUCED_AFRESH_SHARE = 0.4  # where the library is of a reduction of the variables
 GUESSED_SHARE = 0.6  # of those, where one factor of the target is guessed
+CLEARED_SHARE = 0.25  # of the sites that are not afresh
+WIDEST_SITES = 3  # times the setting; more only crowd the islands
+EDGE_ROWS = 512  # on which children are checked against the edges of their domains
 GUIDED_PRESSURE = 4  # guided parents win tournaments this many times as large
 #: Generations take turns at these shares of the enumerated library, with invented terms or without:
 #: a small library finds what a large one hides.
@@ -36,7 +43,7 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
         samples.libraries[number],
         LIBRARIES[(turn - 1) % len(LIBRARIES)],
     )
-    island_of = rng.below(env.islands, env.guided_sites)
+    island_of = rng.below(env.islands, round(env.guided_sites * min(breadth(state), WIDEST_SITES)))
     among = replace(
         candidates(state, env), tournament_size=settings.tournament_size * GUIDED_PRESSURE
     )
@@ -63,11 +70,16 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
         guessing = ~young & rng.happens(GUESSED_SHARE, len(island_of))
         base = proposer.guessed_factors(base, chosen).where(guessing, base)
     chosen = base.where(afresh, chosen)
+    node = (chosen.sizes - 1).where(afresh, -1)
+    if settings.reuse:
+        clearing = ~afresh & rng.happens(CLEARED_SHARE, len(island_of))
+        context, site = cleared(chosen, real_places(chosen, grammar), rng)
+        chosen, node = context.where(clearing, chosen), site.where(clearing, node)
     env.check()
 
     def propose(some: slice, products: bool, rng: Random) -> tuple[Population, Tensor]:
         weights = None if desired.weights is None else desired.weights[some]
-        asked = chosen[some], afresh[some], desired.target[some], weights
+        asked = chosen[some], node[some], desired.target[some], weights
         children, site = replace(proposer, rng=rng).children(*asked, products)
         return children, some.start + site
 
@@ -79,6 +91,7 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
     ]
     proposals, sites = zip(*in_parallel(tasks, env.stage_threads), strict=True)
     children, site = Population.stack(proposals), torch.cat(sites)
+    children = protected(children, samples.many.first(EDGE_ROWS), env)
     if grammar.architecture.is_plain:
         return [Offspring(children, island_of[site])]
     batches = [Offspring(splice(parents[site], roots[site], children), island_of[site])]

@@ -34,6 +34,7 @@ class Enumerated:
     bases: Library  # factors whose exponents every product fits
     arguments: Population  # what the entries are made of: variables, or small expressions
     odds: Tensor  # (arguments,)
+    inputs: Population  # the arguments but for their reciprocals, the likeliest first
     factor: Population | None = None  # what the target is thought to be a multiple of
     parts: tuple[int, ...] = (0,)  # of the individual, which it guides
 
@@ -91,7 +92,7 @@ def _of_columns(columns: Tensor, relevance: Tensor, data: Data, env: Environment
     combined = trimmed(everything[columns[:COMBINED_VARIABLES].sort().values])
     single = trimmed(everything[columns[:SINGLE_VARIABLES]])
     libraries = _libraries(combined, single, data, env)
-    return Enumerated(*libraries, everything[columns], relevance[columns])
+    return Enumerated(*libraries, everything[columns], relevance[columns], single)
 
 
 def _of_reduction(
@@ -104,7 +105,7 @@ def _of_reduction(
     inverses = apply(DIV, env.grammar.constant(torch.ones_like(arguments.sizes)), arguments)
     both = Population.stack([arguments, inverses])
     libraries = _libraries(arguments, arguments, data, env)
-    return Enumerated(*libraries, both, plain.odds.new_ones(len(both)), factor)
+    return Enumerated(*libraries, both, plain.odds.new_ones(len(both)), arguments, factor)
 
 
 def _symmetries(

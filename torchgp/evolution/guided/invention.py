@@ -4,9 +4,10 @@ Their constants are drawn to suit the values that they meet, whatever the data's
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ LARGEST_TERM = 18
 PAIR_ODDS = 0.2  # of two unary operators at once, against each alone
 WAVES = 40.0  # the ratio of the highest frequency that is tried to the lowest
 # What the constants c and d of a form are for. A WINDOW is centred and scaled on the term's values.
-NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW, WAVE, THRESHOLD = range(8)
+NONE, SHIFT, RATIO, EXPONENT, SCALE, WINDOW, WAVE, THRESHOLD, POWER = range(9)
 
 Extension = tuple[str, int, float]  # a form of the term a and a partner b, its kind, and its odds
 
@@ -62,15 +63,23 @@ def _by_operators(grammar: Grammar) -> Iterator[Extension]:
             yield f"if({test}, 0, {then})", THRESHOLD, odds * (0.5 if "d" in test else 0.1)
 
 
+class Extensions(NamedTuple):
+    """Forms that a grammar allows, with their kinds and their odds."""
+
+    forms: Population
+    kinds: Tensor
+    odds: Tensor
+
+    @classmethod
+    def of(cls, listed: Iterable[Extension], grammar: Grammar) -> "Extensions":
+        """Those of `listed` that use only the grammar's operators."""
+        texts, *columns = zip(*(each for each in listed if grammar.spelling(each[0])), strict=True)
+        return cls(grammar.forms(texts), *map(torch.tensor, columns))
+
+
 @lru_cache(maxsize=8)
-def _extensions(grammar: Grammar) -> tuple[Population, Tensor, Tensor]:
-    """The allowed forms, their kinds and their odds."""
-    allowed = (
-        each for each in (*_ARITHMETIC, *_by_operators(grammar)) if grammar.spelling(each[0])
-    )
-    texts, *columns = zip(*allowed, strict=True)
-    kinds, odds = (torch.tensor(each, device=grammar.device) for each in columns)
-    return grammar.forms(texts), kinds, odds
+def _extensions(grammar: Grammar) -> Extensions:
+    return Extensions.of((*_ARITHMETIC, *_by_operators(grammar)), grammar)
 
 
 def invent(
@@ -81,20 +90,31 @@ def invent(
     rng: Random,
 ) -> Population:
     """`seeds` and their extensions with `partners`; `probe` gives values on a few rows."""
-    forms, kinds, odds = _extensions(grammar)
-    count, batches, terms = len(seeds), [seeds], seeds
-    partner_sizes = probe(partners).abs().median(1).values
+    batches = [seeds]
     for _ in range(ROUNDS):
-        values = probe(terms)
-        usable = values.isfinite().all(1) & (terms.sizes <= LARGEST_TERM - 2)
-        row = rng.weighted(usable + 1e-6, count)
-        terms, values = terms[row], values[row]
-        form, partner = rng.weighted(odds, count), rng.below(len(partners), count)
-        c, d = _constants(kinds[form], values, partner_sizes[partner], rng)
-        parts = [terms, partners[partner], grammar.constant(c), grammar.constant(d)]
-        terms = trimmed(substitute(forms[form], parts), LARGEST_TERM)
-        batches.append(terms)
+        batches.append(
+            extended_once(batches[-1], partners, _extensions(grammar), probe, grammar, rng)
+        )
     return Population.stack(batches)
+
+
+def extended_once(
+    terms: Population,
+    partners: Population,
+    extensions: Extensions,
+    probe: Callable[[Population], Tensor],
+    grammar: Grammar,
+    rng: Random,
+) -> Population:
+    """As many trees as `terms`, each of which is one of those in one of the `extensions`."""
+    (forms, kinds, odds), count, values = extensions, len(terms), probe(terms)
+    usable = values.isfinite().all(1) & (terms.sizes <= LARGEST_TERM - 2)
+    row = rng.weighted(usable + 1e-6, count)
+    form, partner = rng.weighted(odds, count), rng.below(len(partners), count)
+    partner_sizes = probe(partners).abs().median(1).values[partner]
+    c, d = _constants(kinds[form], values[row], partner_sizes, rng)
+    parts = [terms[row], partners[partner], grammar.constant(c), grammar.constant(d)]
+    return trimmed(substitute(forms[form], parts), LARGEST_TERM)
 
 
 def _constants(
@@ -110,4 +130,5 @@ def _constants(
     c = wave.where(kind == WAVE, c)
     c = (1.5 * rng.normal(count)).where(kind == EXPONENT, c)
     shift = (met * factor).where(rng.happens(0.8, count), -met)
+    shift = (1.5 * rng.normal(count)).where(kind == POWER, shift)
     return c, (-c * met).where(kind == WINDOW, met.where(kind == THRESHOLD, shift))

@@ -22,6 +22,7 @@ from torchgp.evolution.randomness import Random
 GUESSED_FACTORS = 100  # the cheapest of the library
 ROOT_SHARE = 0.25  # of sites
 RELATIVE_SHARE = 0.4  # of sites, where rows with a small target count for more
+EVENED_SHARE = 0.4  # of inner sites, where no few rows may own the regression
 OWN_FACTOR_SHARE = 0.6  # of guessed factors, which are a parent's
 DIVIDING_SHARE = 0.6  # of the others
 HALF_WITHIN = 0.15  # an exponent this near a half is rounded to it, and any other to a whole
@@ -66,25 +67,27 @@ class Proposer:
     def children(
         self,
         parents: Population,
-        afresh: Tensor,
+        given: Tensor,
         target: Tensor,
         weights: Tensor | None,
         products: bool,
     ) -> tuple[Population, Tensor]:
         """Children nearer to `target` (parents, rows), and the parent of each.
 
-        Where `afresh` holds, the parent is a mere factor.
+        A `given` node is a mere factor of what is sought there. Where it is -1, any may change.
         """
         rng, listed, count = self.rng, moves(self.grammar, products), len(parents)
+        afresh = given >= 0
         odds = tuple((m.odds, m.odds * (m.join == MULTIPLY and not m.linearised)) for m in listed)
         move = rng.among(torch.tensor(odds, dtype=torch.float32).T[afresh.long()])
         places = (parents.codes != PAD) & real_places(parents, self.grammar)
         node = rng.among(places * (1.0 + (parents.arities > 0)))
-        node = node.where(~afresh & ~rng.happens(ROOT_SHARE, count), parents.sizes - 1)
+        node = given.where(afresh, node.where(~rng.happens(ROOT_SHARE, count), parents.sizes - 1))
         emphasis = self._emphasis(target, weights)
         sites = pose(
             parents, node, listed, move, target, emphasis, self.data, self.grammar, self.backend
         )
+        sites = sites.evened(rng.happens(EVENED_SHARE, count) & (node != parents.sizes - 1))
         site, new = self._products(sites) if products else self._sums(sites)
         sign = self.grammar.constant(sites.wanted.sign().nansum(1).sign()[site])
         forms = self.grammar.forms([m.form for m in listed])

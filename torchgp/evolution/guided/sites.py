@@ -5,9 +5,9 @@ need on each row, seen through the view's inverse, is the target for `b`.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import torch
@@ -24,7 +24,7 @@ from torchgp.language.operators import Operator
 
 REPLACE, ADD_TO, MULTIPLY = range(3)
 _JOINS = {REPLACE: "{}", ADD_TO: "a + {}", MULTIPLY: "a*({})"}
-#: A linearised move lets this many of the program's other constants follow it.
+#: A move lets this many of the program's other constants follow it.
 FOLLOWERS = 8
 
 
@@ -50,7 +50,7 @@ class Move(NamedTuple):
 
     join: int
     view: View
-    #: Whether it is a small step, about the present values, that the other constants follow.
+    #: Whether it is a small step about the present values, which the node's constants follow.
     linearised: bool
     odds: float
 
@@ -60,10 +60,15 @@ class Move(NamedTuple):
         return _JOINS[self.join].format(self.view.form)
 
 
-def _through(op: Operator) -> View:
-    derivative = op.derivative
-    assert op.inverse is not None and derivative is not None
-    return View(f"{op.name}(b)", op.inverse, lambda u, b: derivative(u, b)[0])
+def inverse_views(grammar: Grammar) -> Iterator[tuple[Operator, View]]:
+    """The grammar's functions that can be undone, but for the root, with the view through each."""
+    for op in grammar.operators:
+        if op.inverse is not None and op.derivative is not None and op.name != "sqrt":
+            yield op, View(f"{op.name}(b)", op.inverse, partial(_slope, op.derivative))
+
+
+def _slope(derivative: Callable[..., tuple[Tensor, ...]], value: Tensor, b: Tensor) -> Tensor:
+    return derivative(value, b)[0]
 
 
 @lru_cache(maxsize=16)
@@ -83,12 +88,8 @@ def moves(grammar: Grammar, products: bool) -> tuple[Move, ...]:
         (SQUARE, 0.2),
     ):
         listed += [Move(REPLACE, view, False, odds), Move(MULTIPLY, view, False, 0.6 * odds)]
-    for op in grammar.operators:
-        if op.inverse is not None and op.derivative is not None and op.name != "sqrt":
-            listed += [
-                Move(REPLACE, _through(op), False, 0.08),
-                Move(MULTIPLY, _through(op), False, 0.06),
-            ]
+    for _, view in inverse_views(grammar):
+        listed += [Move(REPLACE, view, False, 0.08), Move(MULTIPLY, view, False, 0.06)]
     return tuple(move for move in listed if grammar.spelling(move.form))
 
 
@@ -101,6 +102,14 @@ class Sites:
     lever: Tensor  # (sites, rows)
     followers: Tensor  # (sites, followers, rows)
     wanted: Tensor  # (sites, rows): the value asked of view(b)
+
+    def evened(self, chosen: Tensor) -> "Sites":
+        """With less weight, at the `chosen` sites, on each row that is larger than the median."""
+        sizes = self.target.abs()
+        shares = (sizes.median(1, keepdim=True).values / sizes).nan_to_num(1.0).clamp(1e-12, 1)
+        shares = shares.where(chosen[:, None], 1.0)
+        followers = self.followers * shares[:, None]
+        return Sites(self.old, self.target * shares, self.lever * shares, followers, self.wanted)
 
 
 def pose(
@@ -126,7 +135,7 @@ def pose(
 
     join, linearised = of_move(lambda m: m.join), of_move(lambda m: m.linearised).bool()
     doomed = (probed.positions > (node - old.sizes)[:, None]) & (probed.positions <= node[:, None])
-    tuned = (probed.codes == CONSTANT) & ~probe & linearised & ~(doomed & (join == REPLACE))
+    tuned = (probed.codes == CONSTANT) & ~probe & ~(doomed & ((join == REPLACE) | ~linearised))
     tuned = probe | tuned & (tuned.cumsum(1) <= FOLLOWERS)
     programs = link(probed, tuned)
     jacobian = backend.jacobian(programs, data).double()

@@ -1,0 +1,1 @@
+"""Children from polynomial relations between the target and a few expressions of the inputs."""
