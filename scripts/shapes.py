@@ -1,6 +1,5 @@
 """What true shapes cost and gain: each fit is made with them and without, on the same rows."""
 
-import math
 import time
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from bench.workers import Record
 
 LAWS, ROWS, NOISE, TEST_ROWS = 20, 30, 0.05, 2000
 INNER = 0.5  # of each input's range, about its middle, in which the training rows lie
-LINES, LINE_POINTS = 300, 25
+BOXES = 20_000  # for a proof of a law's shape
 #: What an engineer knows of these tables. Concrete's X1 is cement, X4 water and X8 age.
 TABLES: dict[str, dict[str, Any]] = {
     "concrete": {"increasing": ["X1", "X8"], "decreasing": ["X4"], "target_range": (0, None)},
@@ -26,37 +25,24 @@ TABLES: dict[str, dict[str, Any]] = {
 
 
 def true_shapes(law: suites.Problem) -> dict[str, Any] | None:
-    """Those that the law has along many lines through its ranges; None if it is not finite."""
-    rng, names = np.random.default_rng(0), [f"x{i}" for i in range(len(law.ranges))]
+    """All that can be proved of the law over its whole ranges; None unless it is finite there."""
+    from torchgp import Population
+    from torchgp.engine.architecture import Architecture
+    from torchgp.engine.prover import PROVED, Prover
+    from torchgp.language.shapes import TRENDS, Shapes
+
+    names = tuple(f"x{i}" for i in range(len(law.ranges)))
     ends = [(-r.high, r.high) if r.signed else (r.low, r.high) for r in law.ranges]
-    shapes: dict[str, Any] = {"domain": dict(zip(names, ends, strict=True))}
-    base = np.column_stack([each.draw(LINES, rng) for each in law.ranges])
-    base = np.where(
-        rng.random(base.shape) < 0.3, rng.permuted(np.tile(ends, LINES // 2), axis=1).T, base
-    )
-    lowest, highest = math.inf, -math.inf
-    for column, (name, span) in enumerate(zip(names, law.ranges, strict=True)):
-        steps = np.unique([*ends[column], *span.draw(LINE_POINTS, rng), *[0.0] * span.signed])
-        X = base.repeat(len(steps), 0)
-        X[:, column] = np.tile(steps, LINES)
-        y = formulas.evaluate(law.truth, X).reshape(LINES, -1)
-        if not np.isfinite(y).all():
-            return None
-        lowest, highest = min(lowest, y.min()), max(highest, y.max())
-        slopes, slack = np.diff(y) / np.diff(steps), 1e-12 * np.abs(y[:, 1:]) / np.diff(steps)
-        bends, bend_slack = np.diff(slopes), slack[:, 1:] + slack[:, :-1]
-        holds = {
-            "increasing": slopes >= -slack,
-            "decreasing": slopes <= slack,
-            "convex": bends >= -bend_slack,
-            "concave": bends <= bend_slack,
-        }
-        for trend in (trend for trend, marks in holds.items() if marks.all()):
-            if not (trend == "decreasing" and holds["increasing"].all()):
-                shapes.setdefault(trend, []).append(name)
-    if lowest >= 0 or highest <= 0:
-        shapes["target_range"] = (0, None) if lowest >= 0 else (None, 0)
-    return shapes
+    domain = dict(zip(names, ends, strict=True))
+    program = Population.parse([law.formula.replace("arc", "a")], law.variables)
+
+    def holds(**shape: Any) -> bool:
+        prover = Prover(Shapes(domain, **shape), names, Architecture.team())
+        return bool(prover.verdicts(program, BOXES) == PROVED)
+
+    shapes: dict[str, Any] = {t: [name for name in names if holds(**{t: (name,)})] for t in TRENDS}
+    sign = next((each for each in ((0, None), (None, 0)) if holds(target_range=each)), None)
+    return shapes | {"target_range": sign, "domain": domain} if holds() else None
 
 
 def chosen_laws(data: Path) -> dict[str, suites.Problem]:
@@ -64,7 +50,7 @@ def chosen_laws(data: Path) -> dict[str, suites.Problem]:
     laws = [
         law
         for law in suites.load("fastsrb", data)
-        if {"increasing", "decreasing"} & (true_shapes(law) or {}).keys()
+        if (shapes := true_shapes(law)) and (shapes["increasing"] or shapes["decreasing"])
     ]
     return {law.name: law for law in (laws[i * len(laws) // LAWS] for i in range(LAWS))}
 
