@@ -17,7 +17,7 @@ from torchgp.language.shapes import TRENDS, Shapes
 PROVED, UNDECIDED, BROKEN = range(3)
 #: The boxes that a proof of one shape may take. More would admit a few more formulas, at a cost
 #: in time for each one that cannot be proved.
-BOXES = 200
+BOXES = 48
 
 
 class Counterexamples(NamedTuple):

@@ -10,7 +10,6 @@ from torch.nn.functional import pad
 from torchgp.engine.data import Data
 from torchgp.engine.editing import trimmed
 from torchgp.engine.population import Population
-from torchgp.engine.prover import BROKEN
 from torchgp.evolution.archive import Archive
 from torchgp.evolution.assessment import assess, confirm
 from torchgp.evolution.breeding import breed
@@ -79,10 +78,11 @@ def _evolved(state: State, env: Environment, rng: Random) -> State:
         pad(state.rank > 0, (0, len(offspring.island_of))) if env.selection.generational else None
     )
     kept, rank = survive(everyone, level, island_of, env, doomed)
-    seen = torch.arange(len(loss), device=env.device) < len(state.loss)
-    # Only children that would live are looked at, and then those that take the place of any.
-    while (prover := env.grammar.prover) and len(new := kept[~seen[kept]]):
-        seen[new], broken = True, new[prover.verdicts(everyone[new], boxes=1) == BROKEN]
+    # Shapes are proved only of those that would live, and then of any that take their places.
+    seen = pad(loss[: len(state.loss)].isclose(state.loss, 1e-7, 0), (0, len(offspring.island_of)))
+    for is_last in (False, True) if env.grammar.prover else ():
+        new, broken = kept[~seen[kept]], ~seen & is_last
+        seen[new], broken[new] = True, ~env.grammar.has_shapes(everyone[new])
         loss[broken] = level[broken] = torch.inf
         kept, rank = survive(everyone, level, island_of, env, doomed)
     archive = confirm(everyone, loss, level, state, env)

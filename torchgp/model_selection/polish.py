@@ -96,7 +96,8 @@ class Polisher:
             return []
         programs, loss = self.refined(programs, self.data, Effort(iterations, 1e-8))
         nats = self.description.nats(programs, loss)
-        nats = nats.where(self.grammar.within_limits(programs), torch.inf)
+        allowed = self.grammar.within_limits(programs) & self.grammar.has_shapes(programs)
+        nats = nats.where(allowed, torch.inf)
         return list(map(Candidate, programs.expressions(), nats.tolist()))
 
     def tidied(self, candidates: Sequence[Candidate], rewrites: int) -> list[Candidate]:

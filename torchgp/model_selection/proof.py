@@ -13,7 +13,7 @@ from torchgp.language.front import Member, Result
 from torchgp.language.nodes import Variable
 
 EXACT_DIGITS = 17
-THOROUGH = 4 * BOXES
+THOROUGH = 16 * BOXES
 
 
 def with_proofs(result: Result, prover: Prover) -> Result:

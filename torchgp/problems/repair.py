@@ -16,7 +16,7 @@ from torchgp.engine.editing import apply
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import link_outputs, write_back
 from torchgp.engine.population import Population
-from torchgp.engine.prover import BOXES, BROKEN, PROVED, UNDECIDED, Counterexamples
+from torchgp.engine.prover import BROKEN, Counterexamples
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort
 from torchgp.fitting.penalised import Penalised
@@ -24,10 +24,9 @@ from torchgp.fitting.penalised import Penalised
 if TYPE_CHECKING:
     from torchgp.problems.scorer import Refined, Scorer
 
-ROUNDS, ITERATIONS = 3, 3
-#: Of one batch, the most promising get a repair, or a whole proof where a quick look is not enough.
-MOST_REPAIRS, MOST_PROOFS = 24, 6
-FEW_BOXES = 8  # for the constants that a program had before, which seldom have the shapes
+ROUNDS, ITERATIONS = 2, 3
+MOST_REPAIRS = 16  # in one batch, for the most promising
+FEW_BOXES = 6  # that are searched for a counterexample
 #: A shape is asked to hold by as much as a change of this share in every constant could undo, so
 #: that it survives rounding. But a close fit is not moved by more than a few times its breach.
 MARGIN, BREACHES = 3e-3, 3.0
@@ -39,12 +38,10 @@ def with_shapes(
     scorer: "Scorer", before: Population, found: "Refined", data: Data, effort: Effort
 ) -> "Refined":
     """Each program mended, or as it was `before` if that is better. A broken one has no loss."""
-    prover = scorer.grammar.prover
-    assert prover is not None
     programs, loss = _repaired(scorer, found.programs, found.loss, data, effort)
     back = found.first_loss < loss
     back &= (before.constants != found.programs.constants).any(1)
-    back[back.clone()] = prover.verdicts(before[back], FEW_BOXES) == PROVED
+    back[back.clone()] = scorer.grammar.has_shapes(before[back])
     programs = programs.with_constants(before.constants.where(back[:, None], programs.constants))
     return found._replace(programs=programs, loss=found.first_loss.where(back, loss))
 
@@ -73,13 +70,9 @@ def _repaired(
     verdicts, pending = torch.zeros_like(programs.sizes), _most_promising(programs, loss)
     rounds = ROUNDS if effort.iterations and scorer.groups_in(data) == 1 else 0
     effort = replace(effort, iterations=ITERATIONS, damping=1e-7, tolerance=1e-6)
-    known, margins, proofs = None, loss.new_zeros(0), MOST_PROOFS
+    known, margins = None, loss.new_zeros(0)
     for turn in range(rounds + 1):
-        verdicts[pending], new = prover.examine(outputs, pending, 1)
-        if len(open_ := pending[verdicts[pending] == UNDECIDED][:proofs]):
-            deeper, more = prover.examine(outputs, open_, BOXES)
-            verdicts[open_], new = BROKEN * (deeper != PROVED), new.joined(more)
-            proofs -= len(open_)
+        verdicts[pending], new = prover.examine(outputs, pending, FEW_BOXES)
         pending = pending[torch.isin(pending, new.owner)][:MOST_REPAIRS]
         if turn == rounds or len(pending) == 0:
             break
