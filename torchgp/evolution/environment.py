@@ -31,7 +31,7 @@ SIMPLIFIER_SLACK = 6  # nodes by which a child may pass its limit before it is s
 class Environment:
     """What a search works with and never changes: problem, settings, grammar and back end."""
 
-    noisy, device = NOISY, HOST
+    noisy = NOISY
 
     def __init__(self, problem: Problem, settings: Settings, seed: int, rank: int = 0) -> None:
         self.problem, self.settings, self.seed, self.rank = problem, settings, seed, rank

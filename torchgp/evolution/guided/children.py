@@ -48,7 +48,7 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
         candidates(state, env), tournament_size=settings.tournament_size * GUIDED_PRESSURE
     )
     parents = trimmed(state.population[env.selection.choose(among, island_of, rng)])
-    turns = (torch.arange(len(island_of), device=env.device) + turn) % len(enumerated.parts)
+    turns = (torch.arange(len(island_of)) + turn) % len(enumerated.parts)
     part = turns.new_tensor(enumerated.parts)[turns]
     if (desired := env.scorer.desired(parents, part, samples.few)) is None:
         return []
@@ -97,8 +97,8 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
     batches = [Offspring(splice(parents[site], roots[site], children), island_of[site])]
     if len(enumerated.parts) > 1:
         rivals = Population.stack([present, children])
-        site = torch.cat([torch.arange(len(island_of), device=env.device), site])
+        site = torch.cat([torch.arange(len(island_of)), site])
         team = assembled(rivals, site, part, desired, samples.few, env)
-        everywhere = torch.arange(env.islands, device=env.device)
+        everywhere = torch.arange(env.islands)
         batches.append(Offspring(team[0 * everywhere], everywhere))
     return batches
