@@ -28,7 +28,7 @@ def tune(
     ],
     data: Annotated[str, typer.Argument(help="The table, or - for standard input.")],
     target: Annotated[
-        str | None, _option("Table", "The column to fit: by default a model's own, or the last.")
+        str | None, _option("Table", "The column to fit; else a model's, or the last numeric.")
     ] = None,
     weights: Annotated[str | None, _option("Table", "The column of each row's weight.")] = None,
     sigma: Annotated[
