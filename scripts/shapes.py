@@ -3,7 +3,7 @@
 import time
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from bench.workers import Record
 
 LAWS, ROWS, NOISE, TEST_ROWS = 20, 30, 0.05, 2000
 INNER = 0.5  # of each input's range, about its middle, in which the training rows lie
+ARMS, SCORES = ("free", "shaped"), ("r2", "error", "rms")
 BOXES = 20_000  # for a proof of a law's shape
 #: What an engineer knows of these tables. Concrete's X1 is cement, X4 water and X8 age.
 TABLES: dict[str, dict[str, Any]] = {
@@ -65,17 +66,18 @@ def inner(span: suites.Range) -> suites.Range:
 
 
 def compared(tool: Tool, shapes: dict[str, Any], rows: datasets.Split, seed: int) -> Record:
-    """The test R², the median relative error and the CPU time, without the shapes and with them."""
-    record: Record = {}
-    for arm, given in (("free", {}), ("shaped", shapes)):
+    """In each arm: R², the median and the RMS error as shares of the truth, and CPU time."""
+    record, y = Record(), rows.y_test
+    for arm, given in zip(ARMS, ({}, shapes), strict=True):
         began = time.process_time()
         own = Tool(tool.name, tool.seconds, tool.overrides | given)
         fit, _ = own.fit(rows.X_train, rows.y_train, seed)
         seconds, values = time.process_time() - began, fit.predict(rows.X_test)
-        errors = np.nan_to_num(np.abs(values / rows.y_test - 1), nan=np.inf)
+        errors = np.nan_to_num(np.abs(values / y - 1), nan=np.inf)
         record[arm] = {
-            "r2": judge.r_squared(rows.y_test, values),
+            "r2": judge.r_squared(y, values),
             "error": float(np.median(errors)),
+            "rms": float(np.nan_to_num(np.linalg.norm(values - y) / np.linalg.norm(y), nan=np.inf)),
             "seconds": seconds,
             "generations": fit.generations,
             "formula": fit.model.expression_.format(4),
@@ -83,7 +85,7 @@ def compared(tool: Tool, shapes: dict[str, Any], rows: datasets.Split, seed: int
     return record
 
 
-def solve(task: tuple[Any, int], data: Path, tool: Tool) -> Record:
+def solve(task: tuple[Any, int], data: Path, tool: Tool, proportional: bool) -> Record:
     problem, seed = task
     if isinstance(problem, str):
         variables, X, y = datasets.read_table(data / "blackbox" / f"{problem}.csv")
@@ -95,7 +97,8 @@ def solve(task: tuple[Any, int], data: Path, tool: Tool) -> Record:
         return compared(tool, shapes, rows, seed)
     rng = datasets.generator(problem.name, seed)
     X = np.column_stack([inner(span).draw(ROWS, rng) for span in problem.ranges])
-    y = formulas.evaluate(problem.truth, X) * rng.normal(1, NOISE, ROWS)
+    y = formulas.evaluate(problem.truth, X)
+    y = y + (y if proportional else np.sqrt(np.mean(y**2))) * rng.normal(0, NOISE, ROWS)
     far = np.column_stack([span.draw(TEST_ROWS, rng) for span in problem.ranges])
     far = far[((far < X.min(0)) | (far > X.max(0))).any(1)]
     rows = datasets.Split(X, y, far, formulas.evaluate(problem.truth, far))
@@ -109,32 +112,25 @@ def line(record: Record) -> str:
     return "\n".join(
         f"{head} {arm:<6}  R² {own['r2']:#8.4g}  error {own['error']:#8.3g} {own['seconds']:5.1f} s"
         f" {own['generations']:4} generations  {own['formula']}"
-        for arm in ("free", "shaped")
+        for arm in ARMS
         for own in [record[arm]]
     )
 
 
 def summary(name: str, records: list[Record]) -> str:
-    def both(key: str, middle: Any = median) -> str:
-        return " | ".join(
-            f"{middle(r[arm][key] for r in records):.4g}" for arm in ("free", "shaped")
-        )
-
-    pace = median(
-        r["shaped"]["seconds"]
-        / r["free"]["seconds"]
-        * r["free"]["generations"]
-        / r["shaped"]["generations"]
-        for r in records
-    )
-    cells = both("r2"), both("error"), both("error", geometric_mean), f"{pace:.2f}"
-    return f"| {name} | {len(records)} | {' | '.join(cells)} |"
+    """Medians over the fits, without the shapes and then with them."""
+    cells = [median(r[arm][key] for r in records) for key in SCORES for arm in ARMS]
+    cells += [sum(r[arm]["r2"] < 0 for r in records) for arm in ARMS]
+    paces = ([r[arm]["seconds"] / r[arm]["generations"] for arm in ARMS] for r in records)
+    cells.append(median(shaped / free for free, shaped in paces))
+    return f"| {name} | {len(records)} | {' | '.join(f'{each:.4g}' for each in cells)} |"
 
 
 def main() -> None:
     parser = options.parser(__doc__, seconds=5)
     parser.add_argument("suite", choices=("tables", "laws"))
     parser.add_argument("--seeds", type=options.positive, default=3, help="splits, or draws")
+    parser.add_argument("--proportional", action="store_true", help="noise, not of the RMS")
     args = parser.parse_args()
     if args.data is None:
         parser.error("give --data")
@@ -144,7 +140,7 @@ def main() -> None:
     tasks = [(problems[n], args.seed + each) for each in range(args.seeds) for n in names]
     tool, records = Tool("torchgp", args.seconds, dict(args.set)), []
     warm = Tool(tool.name, tool.seconds, {"target_range": (-1e9, None)})
-    work = partial(solve, data=args.data, tool=tool)
+    work = partial(solve, data=args.data, tool=tool, proportional=args.proportional)
     for (problem, seed), outcome in options.run_fits(work, tasks, warm, args.jobs):
         records.append({"name": getattr(problem, "name", problem), "seed": seed} | outcome)
         results.append(args.out, records[-1])
@@ -152,8 +148,8 @@ def main() -> None:
 
     done = [each for each in records if "error" not in each]
     sets = {name: [each for each in done if each["name"] == name] for name in names}
-    print("\n| Set | Fits | R² | with shapes | Median error | with | Mean error | with | Time |")
-    print("|---" * 9 + "|")
+    heads = " | with shapes | ".join(("R²", "Median error", "RMS error", "R² below 0", "Time"))
+    print(f"\n| Set | Fits | {heads} |\n{'|---' * 11}|")
     for name, own in (sets if args.suite == "tables" else {"FastSRB": done}).items():
         print(summary(name, own) if own else f"| {name} | 0 |")
 

@@ -115,6 +115,7 @@ def test_tune_runs_on_the_card(card):
 
 
 FEATURES = {
+    "shapes": (Regression(X, Y), {"increasing": "x0", "target_range": "0:", "required": "x2"}),
     "plain": (Regression(X, Y), {"polish": True}),
     "torch back end": (Regression(X, Y), {"backend": "torch"}),
     "weights and a loss": (Regression(X, Y, X[:, 2]), {"loss": "huber"}),

@@ -128,6 +128,15 @@ def test_shapes_combine_with_other_features(problem, settings):
             assert_shaped(member.expression, constants=constants)
 
 
+def test_a_group_that_runs_the_other_way_keeps_the_shape_too():
+    groups, x = np.arange(40) % 4, X[:, :1]
+    y = np.array([2, 3, 2.5, -0.1])[groups] * x[:, 0] + 1 + 0.1 * np.sin(99 * Y)
+    best = searching.best(Regression(x, y, groups=groups), 3, increasing="x0")
+    assert best.r2 > 0.5 and best.expression.used_columns[0] == 0
+    for constants in best.groups.values():
+        assert np.diff(best.expression(np.array([[at, *constants] for at in (2, 3)]))) >= 0
+
+
 def test_a_required_input_is_in_every_formula():
     inputs = np.hstack([X, np.random.default_rng(1).uniform(size=(40, 6))])
     result = searching.search(Regression(inputs, Y), 3, required=["x5", "x7"]).result()

@@ -12,6 +12,7 @@ from torchgp.evolution.offspring import Offspring
 from torchgp.evolution.random_children import random_children
 from torchgp.evolution.randomness import Random
 from torchgp.evolution.state import State
+from torchgp.problems.repair import with_required
 from torchgp.rewriting.simplify import merge_constants, simplify
 
 
@@ -40,6 +41,7 @@ def simplified(offspring: Offspring, state: State, env: Environment) -> tuple[Of
         programs = simplify(programs, grammar, env.backend, weigh)
     elif weigh:
         programs = merge_constants(programs, grammar, weigh)
+    programs = with_required(programs, grammar)
     if weigh and settings.inheritance == "lamarckian":
         programs = env.scorer.weigh(programs, state.samples.few)
     if grammar.keeps_whole:

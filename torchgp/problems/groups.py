@@ -163,9 +163,10 @@ class GroupScorer(RowScorer):
             effort = replace(effort, iterations=-(effort.iterations // -LATER_SHARE))
         minimise = partial(self.minimised, optimiser=optimiser, effort=effort)
         parameters, sums, _ = objective.in_batches(minimise, tuned.sum(1))
-        if self.grammar.rules_on_constants:
+        if self.grammar.rules_on_constants or self.grammar.prover:
             every = torch.arange(len(programs), device=programs.device).repeat(shape[0])
-            kept = self.obeys(Fit(programs[every], tuned[every], parameters, sums).at(parameters))
+            each = Fit(programs[every], tuned[every], parameters, sums).at(parameters)
+            kept = self.obeys(each) & self.grammar.has_shapes(each)
             parameters = parameters.where(kept[:, None], shared)
             sums = sums.where(kept, objective.loss(shared))
         loss = sums.view(shape).sum(0) / data.total_weight

@@ -98,7 +98,8 @@ class Scorer(ABC):
 
     def obeys(self, programs: Population) -> Tensor:
         """(programs,): whether each keeps to those rules that new constants can break."""
-        return torch.stack([rule(programs) for rule in self.grammar.rules_on_constants]).all(0)
+        kept = [rule(programs) for rule in self.grammar.rules_on_constants]
+        return torch.stack([programs.sizes > 0, *kept]).all(0)
 
     def tuned(self, programs: Population) -> Tensor:
         """(programs, nodes): marks the constants that are fitted."""
