@@ -69,4 +69,6 @@ def latex_equation(model: Subject, digits: int | None = None) -> str:
     if member.least_digits > 1:
         lines.append(f"% To compute with it, keep {member.least_digits} digits of each constant.")
     lines += [r"\begin{equation}", latex.text(heads=heads), r"\end{equation}"]
-    return "\n\n".join(["\n".join(lines), *(tabular(t, "l" * len(t[0])) for t in tables)]) + "\n"
+    for table in tables:
+        lines += [r"\begin{center}", tabular(table, "l" * len(table[0])), r"\end{center}"]
+    return "\n".join(lines) + "\n"

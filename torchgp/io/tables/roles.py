@@ -44,7 +44,7 @@ class Roles:
         reason = why_not_numeric(last) or ""
         return [
             f'Took the last numeric column, "{target.name}", as the target; --target names another'
-            + f', and --task classification takes "{last.name}"' * reason.startswith("text")
+            + f', and fit --task classification takes "{last.name}"' * reason.startswith("text")
         ]
 
     @property
