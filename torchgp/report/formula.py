@@ -17,7 +17,7 @@ from torchgp.report.listings import Listing, bounded, first_of
 from torchgp.report.panels import Panel, View, number
 from torchgp.report.rows import Rows
 from torchgp.report.scores import table_scores, training_scores
-from torchgp.report.search import digits_of
+from torchgp.report.search import DIGITS
 from torchgp.report.tree import MAX_NODES, tree_panel
 
 MAX_TARGETS = 24
@@ -47,7 +47,7 @@ def formula_of(model: Model, rows: Rows | None, role: str) -> Formula:
     return Formula(
         role=role,
         scores=scores | table_scores(model, rows) if rows and rows.table else scores,
-        brief=shortened(expression.format(digits_of(member), abbreviate=True), _BRIEF),
+        brief=shortened(expression.format(member.digits(DIGITS), abbreviate=True), _BRIEF),
         text=bounded(expression.format()),
         typeset=Markup(_Equations(model).element()) if is_drawn else None,
         constants=_group_constants(model) or _standard_errors(model),
@@ -70,7 +70,7 @@ class _Equations(MathML):
     """Writes each member of a model's formula after the name of what it gives."""
 
     def __init__(self, model: Model) -> None:
-        digits = digits_of(model.result.best)
+        digits = model.result.best.digits(DIGITS)
         super().__init__(model.expression_, digits, abbreviate=True, beside=model.outputs)
         self.heads = [f"score({name})" if model.classes else name for name in model.outputs]
         if len(model.classes) == 2:
@@ -90,7 +90,7 @@ def _group_constants(model: Model) -> Listing | None:
     groups = model.group_constants()
     if not (names := list(next(iter(groups.values()), ()))):
         return None
-    digits = max(6, digits_of(model.result.best))
+    digits = max(6, model.result.best.least_digits)
     rows = [
         [shortened(group, _BRIEF), *(number(value, digits) for value in constants.values())]
         for group, constants in list(groups.items())[:_MAX_GROUPS]

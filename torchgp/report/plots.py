@@ -110,7 +110,7 @@ def _fit(source: Any, X: Any, y: Any, groups: Any, *weighing: Any) -> tuple[Mode
         raise DataError("there are no rows to plot: pass both X and y")
     if names := column_names(X):
         groups = X[model.group] if groups is None and model.group in names else groups
-        X = named_columns(X, model.variables, range(len(model.variables)))
+        X = named_columns(X, model.variables, range(len(model.variables)), model.other_values)
     if set(model.outputs) <= set(column_names(y)):
         y = y[list(model.outputs)]
     X, y = (np.asarray(without_torch(each)) for each in (X, y))

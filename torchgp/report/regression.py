@@ -38,7 +38,8 @@ class _Axis(NamedTuple):
 
 def regression_views(model: Model, rows: Rows) -> Iterator[View]:
     """One for each target."""
-    drawn, noises = rows.drawn, model.noise_ or [None] * len(model.outputs)
+    known = () if model.result.best.transform else model.noise_  # or it is the left side's
+    drawn, noises = rows.drawn, known or [None] * len(model.outputs)
     predicted, kept = predictions(model, drawn.X, drawn.groups), ~drawn.set_aside
     for output, (scores, noise) in enumerate(zip(described(model, rows), noises, strict=True)):
         floor = noise.scale if noise and noise.kind == "constant" else 0.0

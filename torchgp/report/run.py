@@ -79,7 +79,8 @@ class RunPage:
                 f"the data cannot tell the pick from {counted(count, 'other formula')}, "
                 "marked “tie” below"
             )
-        return [f"{line[0].upper()}{line[1:]}." for line in lines]
+        lines += result.shapes.lines() if result.shapes else []
+        return [f"{line[0].upper()}{line[1:].removesuffix('.')}." for line in lines]
 
     def _facts(self) -> list[str]:
         result = self.model.result

@@ -28,7 +28,7 @@ def training_scores(member: Member, targets: Sequence[str]) -> dict[str, str]:
 
 def table_scores(model: Model, rows: Rows) -> dict[str, str]:
     """On all rows of a table that the user has named."""
-    predicted = predictions(model, rows.X, rows.groups)
+    rows, predicted = as_fitted(model, rows)
     member = replace(model.result.best, weighted=rows.weights is not None, reduced_chi2=None)
     if model.classes:
         member, undefined = replace(member, accuracy=_accuracy(rows, predicted)), ""
@@ -44,7 +44,8 @@ def table_scores(model: Model, rows: Rows) -> dict[str, str]:
 @np.errstate(all="ignore")
 def described(model: Model, rows: Rows) -> list[str]:
     """For each target, or for a classifier, its scores on the `rows` as one phrase."""
-    predicted, name = predictions(model, rows.X, rows.groups), rows_name(rows)
+    (rows, predicted), name = as_fitted(model, rows), rows_name(rows)
+    transform = model.result.best.transform
     if model.classes:
         return [f"accuracy {_accuracy(rows, predicted):.1%} on {name}"]
     if aside := int(rows.set_aside.sum()):
@@ -57,12 +58,25 @@ def described(model: Model, rows: Rows) -> list[str]:
         errors = abs(actual - own)[kept]
         scores = ["weighted " * (rows.weights is not None) + f"R² {r2_text(r2)}"]
         scores.append(f"RMS error {np.hypot.reduce(errors) / np.sqrt(len(errors)):.3g}")
-        if actual[kept].min() > 0 or actual[kept].max() < 0:
+        if not transform and (actual[kept].min() > 0 or actual[kept].max() < 0):
             scores.append(f"median error {100 * np.median(errors / abs(actual[kept])):.3g}%")
-        if rows.sigma is not None:
+        if rows.sigma is not None and not transform:
             scores.append(f"χ² per row {np.mean((errors / rows.sigma[kept]) ** 2):.3g}")
+        scores[0] = f"for {transform.left}: {scores[0]}" if transform else scores[0]
         found.append(f"{', '.join(scores)} on {name}{_undefined(np.isnan(own))}")
     return found
+
+
+@np.errstate(all="ignore")
+def as_fitted(model: Model, rows: Rows) -> tuple[Rows, Floats]:
+    """The rows and their predictions, as the fit saw them: through its left side, if it has one."""
+    predicted = predictions(model, rows.X, rows.groups)
+    if (transform := model.result.best.transform) is None:
+        return rows, predicted
+    columns = dict(zip(model.variables, rows.X.T, strict=True))
+    y, predicted = (transform.forward(each[:, 0], columns)[:, None] for each in (rows.y, predicted))
+    known = np.isfinite(y) & np.isfinite(predicted)
+    return replace(rows, y=np.where(known, y, 0)), np.where(known, predicted, np.nan)
 
 
 def rows_name(rows: Rows) -> str:
@@ -94,7 +108,8 @@ def _goodness(member: Member, targets: Sequence[str]) -> dict[str, str]:
     if member.accuracy is not None:
         return {"accuracy": f"{member.accuracy:.1%}"}
     by_heading = r2_by_heading(Row.of(member, False), distinct(targets, _NAME_LENGTH))
-    return {name: r2_text(r2) for name, r2 in by_heading.items()}
+    left = f" of {member.transform.left}" if member.transform else ""
+    return {name + left: r2_text(r2) for name, r2 in by_heading.items()}
 
 
 def _undefined(marks: np.ndarray) -> str:

@@ -32,11 +32,6 @@ def listed(result: Result) -> Listed:
     return sorted(found, key=lambda each: each[0].size)
 
 
-def digits_of(member: Member) -> int:
-    """To which its constants are shown: few, unless that spoils the fit."""
-    return max(DIGITS, member.least_digits)
-
-
 def front_panel(members: Listed, result: Result, targets: Sequence[str]) -> Panel:
     """The first trace is the ring round the pick, which the page moves.
 
@@ -47,7 +42,7 @@ def front_panel(members: Listed, result: Result, targets: Sequence[str]) -> Pane
     scale, roles = LossScale(np.r_[losses, held_out]), np.array([role for _, role in members])
     tips = [
         "<br>".join(
-            [label(m.expression.format(digits_of(m)), _TOOLTIP_FORMULA)]
+            [label(m.expression.format(m.digits(DIGITS)), _TOOLTIP_FORMULA)]
             + [label(f"{name}: {text}", 80) for name, text in training_scores(m, targets).items()]
         )
         for m, _ in members

@@ -11,8 +11,8 @@ import numpy as np
 
 from torchgp.errors import DataError
 from torchgp.io.model import Model
-from torchgp.report.rows import Rows, predictions
-from torchgp.report.scores import r_squared
+from torchgp.report.rows import Rows
+from torchgp.report.scores import as_fitted, r_squared
 from torchgp.runs.history import FIELDS
 from torchgp.runs.record import RunRecord, Sample
 from torchgp.runs.storage import HISTORY, reading
@@ -71,7 +71,7 @@ def with_outliers(model: Model, rows: Rows) -> Rows:
     if not model.outliers_:
         return rows
     marked = rows.marked(model.outliers_)
-    r2 = r_squared(marked, predictions(model, rows.X, rows.groups)).mean()
+    r2 = r_squared(*as_fitted(model, marked)).mean()
     same = math.isclose(1 - r2, 1 - model.result.best.r2, rel_tol=1e-4, abs_tol=1e-9)
     return marked if same and not marked.set_aside.all() else rows
 
@@ -91,12 +91,13 @@ def _read(model: Model, table: TableToPlot, config: dict[str, Any]) -> Rows:
     from torchgp.io.tables.formats import source_name
     from torchgp.io.tables.labels import unlabelled
 
-    path, count, decimal = Path(table.data or ""), len(model.variables), table.decimal
+    path, count = Path(table.data or ""), len(model.variables)
+    how: dict[str, Any] = {"decimal": table.decimal, "known": model.known_inputs}
     weighing = _weighing(model, table, config)
     columns = [*model.variables, *(() if model.classes else model.outputs), *weighing.values()]
     named = [name for name in (model.target if model.classes else None, model.group) if name]
-    read = [read_grouped_inputs(path, columns, name, decimal=decimal) for name in named]
-    values = read[0][0] if read else read_inputs(path, columns, decimal=decimal)
+    read = [read_grouped_inputs(path, columns, name, **how) for name in named]
+    values = read[0][0] if read else read_inputs(path, columns, **how)
     kept = ~np.any([np.zeros(len(values), bool), *(unlabelled(each) for _, each in read)], 0)
     values, labels = values if kept.all() else values[kept], [each[kept] for _, each in read]
     last = len(columns) - len(weighing)

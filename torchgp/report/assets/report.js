@@ -34,7 +34,7 @@ function legendHeight(chart, data, layout) {
   const names = data.filter((trace) => trace.name && trace.showlegend !== false).map((trace) => trace.name);
   if (layout.showlegend === false || names.length < 4) return 0;
   const entry = 50 + 7 * Math.max(...names.map((name) => name.length));
-  return 19 * Math.ceil(names.length / Math.max(1, Math.floor((chart.clientWidth - 30) / entry)));
+  return 19 * Math.ceil(names.length / Math.max(1, Math.floor((chart.clientWidth - 70) / entry)));
 }
 
 // The first trace of the front is a ring round the formula that is on show.
@@ -48,7 +48,7 @@ async function draw(chart) {
   const { data, layout } = figureOf(chart);
   const isTree = chart.classList.contains("tree");
   layout.margin = isTree ? { l: 0, r: 0, t: 0, b: 0 } : { l: 10, r: 10, t: 24, b: 10 };
-  layout.legend = { orientation: "h", xref: "container", x: 0.02, y: 1, yanchor: "bottom", maxheight: 2000 };
+  layout.legend = { orientation: "h", font: { size: 11 }, x: 0, y: 1, yanchor: "bottom", maxheight: 2000 };
   layout.modebar = { bgcolor: "transparent", color: "#98a2b0", activecolor: "#3577c2" };
   chart.style.setProperty("--legend", `${legendHeight(chart, data, layout)}px`);
   if (chart.id === "front") Object.assign(data[0], ringAround(data));
