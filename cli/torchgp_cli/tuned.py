@@ -42,7 +42,8 @@ def print_fit(fit: Tuned) -> None:
         print_groups(fit.model, screen, errors)
     formula = fit.expression.format(abbreviate=True)
     screen.print(printable(f"{target} = {formula}"), style="bold green", soft_wrap=True)
-    scores = [f"rss {fit.rss:.10g}", f"R2 {r2_text(fit.r2)}"]
+    name = "weighted " * fit.model.result.best.weighted + "R2"
+    scores = [f"rss {fit.rss:.10g}", f"{name} {r2_text(fit.r2)}"]
     scores[-1] += f" (both of {printable(fit.left)})" * (fit.left != target)
     if (loss := fit.model.settings["loss"]) not in ("squared", "auto"):
         scores.append(f"{loss} loss {fit.loss:.6g}")

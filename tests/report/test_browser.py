@@ -4,13 +4,15 @@ import re
 import shutil
 import subprocess
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from report_picture import launched
-from sample_models import model_of
+from sample_models import model_of, uncertain_model, with_members
 from torchgp import write_report
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium on PATH")
@@ -118,6 +120,23 @@ def test_groups_have_their_constants_and_curves(opened, make_run, kinds, tmp_pat
     with opened(write_report(make_run(tmp_path / "run", *kinds["groups"]))) as page:
         expect(page.locator(".formula td")).to_have_text(["<u>p", "2", "q", "5"])
         expect(page.locator(".fit .legendtext")).to_have_text(["<u>p", "q"])
+
+
+def test_error_bars_a_band_and_a_row_set_aside_are_drawn(opened, tmp_path):
+    model, a = uncertain_model(), np.arange(1.0, 9)
+    y = 2.5 * a + 1 + np.tile([0.1, -0.1], 4)
+    result = with_members(model, r2=1 - 0.01 / y[1:].var()).result
+    replace(model, result=replace(result, outliers=(0,))).save(file := tmp_path / "m.json")
+    table = pd.DataFrame({"a": a, "b": 0, "y_err": 0.2, "y": np.r_[-999, y[1:]]})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    with opened(write_report(file, data=tmp_path / "t.csv")) as page:
+        chart = page.locator(".fit .chart:visible").first
+        expect(chart.locator(".yerror")).to_have_count(7)
+        expect(chart.locator(".legendtext")).to_have_text(
+            ["95% band", "data", "set aside", "formula"]
+        )
+        point_at(page, chart.locator(".scatterlayer .point").last)
+        expect(chart.locator(".hovertext")).to_have_text(re.compile("^set asiderow 1a: 1y: .999"))
 
 
 def test_a_sweep(opened, sweep, names):

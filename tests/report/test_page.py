@@ -208,3 +208,19 @@ def test_unlike_losses_share_one_measure_and_the_repeat_command_runs_again(tmp_p
     monkeypatch.setattr("torchgp_cli.sweep.run_sweep", lambda _, out, *__: folders.append(out) or 0)
     assert command(*shlex.split(re.search("torchgp (sweep .*?) Copy", text)[1])) == 0
     assert not folders[0].exists()
+
+
+def test_a_global_fit_keeps_its_names_and_is_scored_through_its_left_side(tmp_path):
+    x, run = np.tile(np.geomspace(1, 100, 12), 2), np.repeat(["p", "q"], 12)
+    y = np.repeat([2, 5], 12) * x**0.7 * np.random.default_rng(0).lognormal(0, 0.05, 24)
+    table, file = tmp_path / "t.csv", tmp_path / "m.json"
+    pd.DataFrame({"x": x, "run": run, "sigma": y / 20, "y": y}).to_csv(table, index=False)
+    options = ["--group", "run", "--shared", "b", "--sigma", "sigma", "--starts", 5, "--out", file]
+    assert command("tune", "log(y) = a + b*log(x)", table, *options) == 0
+    model, text = load(file), words(write_report(file, data=table))
+    (b, error), r2 = model.named_constants()["b"], f"{model.result.best.r2:.5f}"
+    assert "Fitted as log(y) = a + b*log(x)" in text and f"b {b:.6g} ± {error:.2g}" in text
+    assert f"± {model.group_standard_errors()['q']['a']:.2g}" in text
+    assert f"R² of log(y) {r2}" in text and f"R² of log(y) on t.csv {r2}" in text
+    bands = plot_fit(model, x, y, groups=run).select_traces({"fill": "toself"})
+    assert len(list(bands)) == 2

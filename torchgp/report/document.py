@@ -48,7 +48,7 @@ class _Charts:
         if isinstance(value, np.ndarray):
             dtype = "f4" if _fits_float32(value) else "f8"
             key = (dtype, value.shape, value.astype(f"<{dtype}").tobytes())
-            return {"array": self.arrays.setdefault(key, len(self.arrays))}
+            return {"column": self.arrays.setdefault(key, len(self.arrays))}
         return strict_json(value)
 
 

@@ -31,7 +31,8 @@ class Formula:
     brief: str
     text: str  # exact
     typeset: Markup | None
-    constants: Listing | None
+    fitted_as: str  # with the user's own left side and names, if there are any
+    constants: list[Listing]
     views: list[View]
     tree: Panel | None
 
@@ -50,7 +51,8 @@ def formula_of(model: Model, rows: Rows | None, role: str) -> Formula:
         brief=shortened(expression.format(member.digits(DIGITS), abbreviate=True), _BRIEF),
         text=bounded(expression.format()),
         typeset=Markup(_Equations(model).element()) if is_drawn else None,
-        constants=_group_constants(model) or _standard_errors(model),
+        fitted_as=bounded(model.equation()) if member.transform or any(member.names) else "",
+        constants=list(filter(None, [_standard_errors(model), _group_constants(model)])),
         views=list(islice(VIEWS[model.task](model, rows), MAX_TARGETS)) if rows else [],
         tree=tree_panel(expression, model.outputs) if is_drawn else None,
     )
@@ -63,7 +65,7 @@ def meaning(model: Model) -> str:
         return f"The log odds that {model.target} is “{second}” and not “{first}”."
     if model.classes:
         return "Each class has a score. The highest wins, and a softmax gives the probabilities."
-    return "" if model.group is None else f"Each value of “{model.group}” has its own constants."
+    return "" if model.group is None else f"Each value of “{model.group}” has constants of its own."
 
 
 class _Equations(MathML):
@@ -90,28 +92,37 @@ def _group_constants(model: Model) -> Listing | None:
     groups = model.group_constants()
     if not (names := list(next(iter(groups.values()), ()))):
         return None
-    digits = max(6, model.result.best.least_digits)
+    least, errors = model.result.best.least_digits, model.group_standard_errors()
+
+    def cell(value: float, error: float | None) -> str:
+        digits = max(_digits(value, error), least)
+        return number(value, digits) + (f" ± {error:.2g}" if error else "")
+
     rows = [
-        [shortened(group, _BRIEF), *(number(value, digits) for value in constants.values())]
-        for group, constants in list(groups.items())[:_MAX_GROUPS]
+        [shortened(group, _BRIEF), *(cell(own[n], errors.get(group, {}).get(n)) for n in names)]
+        for group, own in list(groups.items())[:_MAX_GROUPS]
     ]
     note = first_of(len(rows), len(groups), "groups")
     return Listing([str(model.group), *names], rows, ["text"], note)
 
 
 def _standard_errors(model: Model) -> Listing | None:
-    errors = model.standard_errors()
-    if not any(errors):
+    """Of the constants that the user named, or else of the formula's numbers."""
+    named = model.named_constants()
+    pairs = [*named.values()] or [
+        *zip(model.expression_.constants, model.standard_errors(), strict=True)
+    ]
+    if not named and not any(error for _, error in pairs):
         return None
     rows = [
-        [
-            number(value, _digits(value, error)),
-            "not estimated" if error is None else f"± {error:.2g}",
-        ]
-        for value, error in zip(model.expression_.constants, errors, strict=True)
+        [number(value, _digits(value, error)), f"± {error:.2g}" if error else "not estimated"]
+        for value, error in pairs
     ]
-    note = "Given that this formula is right."
-    return Listing(["constant", "standard error"], rows, [], note)
+    header, note = ["constant", "standard error"], "The errors hold if this formula is right."
+    if not named:
+        return Listing(header, rows, [], note)
+    rows = [[name, *row] for name, row in zip(named, rows, strict=True)]
+    return Listing(["constant", "value", "standard error"], rows, ["text"], note)
 
 
 def _digits(value: float, error: float | None) -> int:

@@ -13,6 +13,7 @@ from torchgp.io.model import Model
 from torchgp.language.front import Member
 from torchgp.report.panels import number
 from torchgp.report.rows import Floats, Rows, predictions
+from torchgp.tuning.left_side import transformed
 
 _NAME_LENGTH = 24
 
@@ -60,7 +61,7 @@ def described(model: Model, rows: Rows) -> list[str]:
         scores.append(f"RMS error {np.hypot.reduce(errors) / np.sqrt(len(errors)):.3g}")
         if not transform and (actual[kept].min() > 0 or actual[kept].max() < 0):
             scores.append(f"median error {100 * np.median(errors / abs(actual[kept])):.3g}%")
-        if rows.sigma is not None and not transform:
+        if rows.sigma is not None:
             scores.append(f"χ² per row {np.mean((errors / rows.sigma[kept]) ** 2):.3g}")
         scores[0] = f"for {transform.left}: {scores[0]}" if transform else scores[0]
         found.append(f"{', '.join(scores)} on {name}{_undefined(np.isnan(own))}")
@@ -74,9 +75,11 @@ def as_fitted(model: Model, rows: Rows) -> tuple[Rows, Floats]:
     if (transform := model.result.best.transform) is None:
         return rows, predicted
     columns = dict(zip(model.variables, rows.X.T, strict=True))
-    y, predicted = (transform.forward(each[:, 0], columns)[:, None] for each in (rows.y, predicted))
-    known = np.isfinite(y) & np.isfinite(predicted)
-    return replace(rows, y=np.where(known, y, 0)), np.where(known, predicted, np.nan)
+    y, sigma = transformed(transform, rows.y[:, 0], columns, rows.sigma, used=False)
+    predicted = np.where(np.isfinite(y), transform.forward(predicted[:, 0], columns), np.nan)
+    weights = rows.weights if sigma is None else np.nan_to_num(sigma**-2, posinf=0)
+    y = np.nan_to_num(y, posinf=0, neginf=0)[:, None]
+    return replace(rows, y=y, sigma=sigma, weights=weights), predicted[:, None]
 
 
 def rows_name(rows: Rows) -> str:

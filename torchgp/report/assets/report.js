@@ -12,8 +12,8 @@ let current = members.findIndex((row) => row.hasAttribute("data-pick"));
 
 // Charts share their columns of data, which the page holds once, in base64.
 function withArrays(key, value) {
-  if (value?.array === undefined) return value;
-  const { dtype, shape, bdata } = arrays[value.array];
+  if (value?.column === undefined) return value;
+  const { dtype, shape, bdata } = arrays[value.column];
   const { buffer } = Uint8Array.from(atob(bdata), (character) => character.charCodeAt(0));
   const flat = dtype === "f4" ? new Float32Array(buffer) : new Float64Array(buffer);
   const [rows, width] = shape;
