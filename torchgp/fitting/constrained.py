@@ -102,11 +102,16 @@ def without(gram: Tensor, held: Tensor) -> Tensor:
 
 
 def eliminated(
-    gram: Tensor, places: Sequence[int], precision: float, marks: Tensor | None = None
+    gram: Tensor,
+    places: Sequence[int],
+    precision: float,
+    marks: Tensor | None = None,
+    solved: bool = False,
 ) -> Tensor:
     """The Schur complement, in place: the equations of the others, as those at `places` follow.
 
-    `marks` (programs, parameters) says in which programs they do. The loss stays as it is.
+    `marks` (programs, parameters) says in which programs they do. The loss stays as it is, unless
+    they are taken as `solved` for.
     """
     sums = gram[:, 0, 0].clone()
     rounding = 16 * precision * gram.diagonal(dim1=1, dim2=2)
@@ -119,5 +124,6 @@ def eliminated(
             gram[:, place] = gram[:, :, place] = 0
     diagonal = gram.diagonal(dim1=1, dim2=2)
     diagonal.copy_(diagonal.maximum(rounding))
-    gram[:, 0, 0] = sums
+    if not solved:
+        gram[:, 0, 0] = sums
     return gram

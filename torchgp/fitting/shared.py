@@ -117,8 +117,38 @@ class Profile(Objective):
         return self.gram(parameters)[:, 0, 0]
 
 
-def schur_complement(gram: Tensor, own: Tensor, groups: int, precision: float) -> Tensor:
-    """The normal equations of each program's shared parameters, from those of its `groups`."""
+class Linearised(Objective):
+    """The squares that stand for another objective near `origin`. It reads the rows only once."""
+
+    def __init__(self, whole: Objective, origin: Tensor) -> None:
+        self.start, self.backend, self.precision = origin, whole.backend, whole.precision
+        self.total_weight, self._gram = whole.total_weight, whole.gram(origin)
+
+    @staticmethod
+    def moved(gram: Tensor, step: Tensor) -> Tensor:
+        """The normal equations after a `step`, were the formula linear."""
+        gram, change = gram.clone(), (gram[:, 1:, 1:] @ step[..., None])[..., 0]
+        gram[:, 0, 0] += (step * (change - 2 * gram[:, 1:, 0])).sum(1)
+        gram[:, 0, 0].nan_to_num_(torch.inf, torch.inf)
+        gram[:, 1:, 0] = gram[:, 0, 1:] = gram[:, 1:, 0] - change
+        return gram
+
+    def gram(
+        self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
+    ) -> Tensor:
+        return self.moved(self._gram, parameters - self.start)[..., : None if curvature else 1]
+
+    def loss(self, parameters: Tensor) -> Tensor:
+        return self.gram(parameters)[:, 0, 0] / self.total_weight
+
+
+def schur_complement(
+    gram: Tensor, own: Tensor, groups: int, precision: float, solved: bool = False
+) -> Tensor:
+    """The normal equations of each program's shared parameters, from those of its `groups`.
+
+    If `solved`, the loss is what a step of each group's `own` parameters would leave.
+    """
     places = own.any(0).nonzero()[:, 0].tolist()
-    reduced = without(eliminated(gram, places, precision, own), own)
+    reduced = without(eliminated(gram, places, precision, own, solved), own)
     return reduced.unflatten(0, (groups, -1)).sum(0)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import accumulate, count, starmap
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,7 +16,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import pad
 
-from torchgp.engine.codes import CONSTANT, POW, WAVES
+from torchgp.engine.codes import CONSTANT, FIXED, POW, WAVES
 from torchgp.engine.data import Data
 from torchgp.engine.grouped import GroupedData, values_by_group
 from torchgp.engine.linking import link_outputs, write_back
@@ -30,9 +30,11 @@ from torchgp.fitting.optimisers import resolve_optimiser
 from torchgp.fitting.refinement import row_losses
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member
-from torchgp.language.nodes import Node, Variable
+from torchgp.language.named_constants import label
+from torchgp.language.nodes import Node, Variable, split
+from torchgp.language.operators import OPERATORS
 from torchgp.problems.rows import RowScorer
-from torchgp.problems.sampling import Rows, spread
+from torchgp.problems.sampling import Rows, sample_by_group, spread
 from torchgp.problems.scorer import DesiredValues, Refined
 from torchgp.settings import Settings
 
@@ -41,6 +43,10 @@ LEAST_GROUPS, LEAST_ROWS = 4, 24  # in a sample, and in each of its groups
 #: Groups that have many times so many rows are fitted on so many first, and then need only one
 #: step in so many on all their rows.
 FIRST_ROWS, MANY_TIMES, LATER_SHARE = 128, 4, 4
+#: Of a large table, about so many rows serve all but the last fit; and so many of each group.
+SAMPLE_ROWS, LEAST_SAMPLED = 1 << 13, 256
+LAST = Effort(4, damping=1e-6)  # on all its rows, until a step promises this much of chi-squared:
+NEGLIGIBLE = 0.01
 #: So many frequencies are tried for each group, up to this factor from the median, in a program
 #: with at most so many constants.
 FREQUENCIES, FREQUENCY_RANGE, SCANNED_CONSTANTS = 48, 4.0, 4
@@ -60,6 +66,17 @@ class Fit(NamedTuple):
         """The programs with one row of `parameters` each."""
         return self.programs.with_constants(write_back(self.programs, self.tuned, parameters))
 
+    def of(self, programs: Population) -> "Fit | None":
+        """The fit of `programs`, if all are among these."""
+        if programs is self.programs:
+            return self
+        places = {formula: place for place, formula in enumerate(_keys(self.programs))}
+        if None in (own := list(map(places.get, _keys(programs)))):
+            return None
+        tuned = pad(self.tuned[own], (0, programs.width - self.programs.width))
+        parameters = self.parameters[:, own, : int(tuned.sum(1).max())]
+        return Fit(programs, tuned, parameters, self.loss[own])
+
     def by_group(self, place: int) -> Population:
         """One of the programs, once for each group."""
         copies = [place] * len(self.parameters)
@@ -67,19 +84,30 @@ class Fit(NamedTuple):
         return own.at(self.parameters[:, place])
 
 
+def _keys(programs: Population) -> list[tuple[float, ...]]:
+    rows = zip(
+        programs.codes.tolist(), programs.constants.tolist(), programs.sizes.tolist(), strict=True
+    )
+    return [(*codes[:size], *constants[:size]) for codes, constants, size in rows]
+
+
 class _Grouping:
     """The groups that some rows have, numbered from 0, and their share of each subproblem."""
 
-    def __init__(self, data: Data, scorer: RowScorer) -> None:
-        present, self.group = data.target[:, -1].unique(return_inverse=True)
-        self.present = present.long()
+    def __init__(self, data: Data, scorer: "GroupScorer") -> None:
+        labels = data.target[:, -1].long()
+        occurs = labels.bincount() > 0
+        present, self.group = occurs.nonzero()[:, 0], (occurs.cumsum(0) - 1)[labels]
+        self.present = present
         self.subproblems = [
             GroupedData(own, self.group[rows], len(present))
             for rows, own in scorer.subproblems(data)
         ]
         self.sample: Data | None = None
         self.inputs = GroupedData(Data(data.X, dtype=data.dtype), self.group, len(present))
-        if len(data) > MANY_TIMES * FIRST_ROWS * len(present):
+        if data is scorer.table and scorer.sample is not data:
+            self.sample = scorer.sample
+        elif len(data) > MANY_TIMES * FIRST_ROWS * len(present):
             rng = Generator(data.X.device).manual_seed(0)
             some = [own[spread(len(own), FIRST_ROWS, rng).index] for own in self.inputs.rows]
             self.sample = data[torch.cat(some)]
@@ -101,6 +129,12 @@ class GroupScorer(RowScorer):
         self.names, self._settings = names, settings
         self._optimiser = resolve_optimiser(settings.optimiser)
         super().__init__(*arguments)
+        #: Whether constants that the groups do not differ in are shared, at the finish.
+        self.shares_constants = settings.polish and not self.grammar.keeps_whole
+        #: Enough rows of each group to tell its constants closely: all, unless the table is large.
+        self.sample, most = self.table, max(SAMPLE_ROWS // len(names), LEAST_SAMPLED)
+        if len(self.table) > MANY_TIMES * most * len(names):
+            self.sample = self.table[sample_by_group(self.table.target[:, -1].long(), most)]
 
     def forget_samples(self) -> None:
         super().forget_samples()
@@ -132,17 +166,21 @@ class GroupScorer(RowScorer):
             return programs.is_constant & (programs.codes.roll(-1, 1) != POW)
         return programs.codes == CONSTANT
 
-    def _objective(
+    def by_group(
         self, programs: Population, data: Data, tuned: Tensor, squares: bool = False
     ) -> GroupObjective:
+        """The loss of each group, as a function of its own values of the constants in `tuned`."""
         linked = link_outputs(programs, self.architecture, tuned, self.predictors)
         rows = [each.as_squares if squares else each for each in self._grouping(data).subproblems]
         return GroupObjective(list(zip(linked, rows, strict=True)), self.backend)
 
     def fit(self, programs: Population, data: Data) -> Fit:
         """The fit by which programs are scored. As in any search, the polish is by LM."""
-        grouping, final = self._grouping(data), data is self.table
-        if (found := grouping.last) is None or found.programs is not programs:
+        grouping, final = self._grouping(data), data in (self.table, self.sample)
+        found = grouping.last
+        if found is not None and (final or found.programs is programs):
+            found = found.of(programs)
+        if found is None or found.programs is not programs:
             rate = self._settings.learning_rate
             effort = replace(FINAL if final else SCORING, learning_rate=rate, check=self.check)
             optimiser = levenberg_marquardt if final and self._settings.polish else self._optimiser
@@ -153,7 +191,7 @@ class GroupScorer(RowScorer):
         self, programs: Population, data: Data, optimiser: Optimiser, effort: Effort
     ) -> Fit:
         tuned, shape = self.tuned(programs), (self.groups_in(data), len(programs))
-        objective = self._objective(programs, data, tuned)
+        objective = self.by_group(programs, data, tuned)
         shared = objective.start
         if (sample := self._grouping(data).sample) is None:
             objective.start = self._start(programs, data, shared)
@@ -161,6 +199,10 @@ class GroupScorer(RowScorer):
             start = self._fitted(programs, sample, optimiser, effort).parameters.flatten(0, 1)
             objective.start = start.where(objective.loss(start).isfinite()[:, None], shared)
             effort = replace(effort, iterations=-(effort.iterations // -LATER_SHARE))
+            if sample is self.sample and optimiser is levenberg_marquardt:
+                effort = replace(
+                    LAST, tolerance=NEGLIGIBLE * shape[0] / len(data), check=self.check
+                )
         minimise = partial(self.minimised, optimiser=optimiser, effort=effort)
         parameters, sums, _ = objective.in_batches(minimise, tuned.sum(1))
         if self.grammar.rules_on_constants or self.grammar.prover:
@@ -187,7 +229,7 @@ class GroupScorer(RowScorer):
         weights = self.linear_weights(programs, data) if self._settings.linear_scaling else None
         start = start.clone()
         if weights is not None and weights.any():
-            solved = solve_linear(self._objective(programs, data, weights, squares=True))
+            solved = solve_linear(self.by_group(programs, data, weights, squares=True))
             tuned, groups = self.tuned(programs), self.groups_in(data)
             owner, slot, own = (
                 each[weights]
@@ -210,7 +252,7 @@ class GroupScorer(RowScorer):
         factors, tuned = factors.repeat_interleave(len(programs))[:, None], self.tuned(copies)
         scaled = factors.where(_in_waves(copies, tuned), 1.0)
         copies = copies.with_constants(copies.constants * scaled)
-        objective = self._objective(copies, data, tuned)
+        objective = self.by_group(copies, data, tuned)
         tried = self._weighed(copies, data, objective.start)
         best = objective.loss(tried).view(-1, FREQUENCIES + 1, len(programs)).argmin(1)
         tried = tried.view(len(best), FREQUENCIES + 1, len(programs), -1)
@@ -237,7 +279,7 @@ class GroupScorer(RowScorer):
 
     def grams(self, programs: Population, data: Data, tuned: Tensor) -> list[Tensor]:
         """What a group of average size says of its own constants, were they the medians."""
-        objective, shape = self._objective(programs, data, tuned), (self.groups_in(data), -1)
+        objective, shape = self.by_group(programs, data, tuned), (self.groups_in(data), -1)
         apart = (GroupObjective([view], self.backend) for view in objective.views)
         return [each.gram(each.start).unflatten(0, shape).mean(0) for each in apart]
 
@@ -256,10 +298,10 @@ class GroupScorer(RowScorer):
 
     def anchors(self, programs: Population) -> list[Population]:
         """Each program once for each of `names`, with that group's constants."""
-        effort = replace(SCORING, check=self.check)
-        found = self._fitted(programs, self.table, levenberg_marquardt, effort)
+        effort = replace(SCORING, iterations=FINAL.iterations // 2, check=self.check)
+        found = self._fitted(programs, self.sample, levenberg_marquardt, effort)
         every = found.parameters.median(0).values.repeat(len(self.names), 1, 1)
-        every[self._grouping(self.table).present] = found.parameters
+        every[self._grouping(self.sample).present] = found.parameters
         return [found._replace(parameters=every).by_group(p) for p in range(len(programs))]
 
     def predictions(self, anchors: Sequence[Population], data: Data) -> Tensor:
@@ -273,7 +315,7 @@ class GroupScorer(RowScorer):
     def errors(self, programs: Population, data: Data) -> Tensor:
         _, tuned, parameters, _ = self.fit(programs, data)
         errors = programs.constants.new_zeros(len(programs), len(data))
-        views = self._objective(programs, data, tuned).views
+        views = self.by_group(programs, data, tuned).views
         for (linked, grouped), (rows, own) in zip(views, self.subproblems(data), strict=True):
             if len(own):
                 values = values_by_group(self.backend, linked.at(parameters.flatten(0, 1)), grouped)
@@ -289,7 +331,11 @@ class GroupScorer(RowScorer):
         return pooled._replace(weights=own if pooled.weights is None else own * pooled.weights)
 
     def parameters(self, programs: Population, data: Data) -> Tensor:
-        return self.tuned(programs).sum(1) * self.groups_in(data)
+        own = self.tuned(programs).sum(1) * self.groups_in(data)
+        if data is not self.table:
+            return own
+        is_round = (programs.constants * math.factorial(8)).frac() == 0
+        return own + ((programs.codes == FIXED) & ~is_round).sum(1)  # those that became shared
 
     def sizes(self, programs: Population) -> Tensor:
         if self.architecture.is_plain:
@@ -302,28 +348,50 @@ class GroupScorer(RowScorer):
         names = [self.names[group] for group in self._grouping(data).present.tolist()]
         members = super().members(programs, found.loss, data)
         for place, individual in enumerate(programs.expressions()):
-            formula, used = self._named(individual, found.tuned[place].tolist())
+            formula, used, labels = self._named(individual, found.tuned[place].tolist())
             own = map(tuple, found.parameters[:, place, used].tolist())
             groups = dict(zip(names, own, strict=True))
-            members[place] = replace(members[place], expression=formula, groups=groups)
+            members[place] = replace(
+                members[place], expression=formula, groups=groups, names=labels
+            )
         return members
 
-    def _named(self, individual: Expression, tuned: list[bool]) -> tuple[Expression, list[int]]:
-        """With a new variable for each tuned constant that has an effect; and which those are.
+    def _named(
+        self, individual: Expression, tuned: list[bool]
+    ) -> tuple[Expression, list[int], tuple[str | None, ...]]:
+        """With a new variable for each tuned constant that has an effect; which those are; and
+        `Member.names`. A template's constants keep their names.
 
         Functions are written out, since a body can refer to nothing but its arguments.
         """
-        slots, first = count(), len(individual.variables)
+        parts, variables = split(individual.nodes), individual.variables
+        starts = accumulate(map(len, parts), initial=0)
+        given = {
+            start: part.call.name
+            for part, nodes, start in zip(self.architecture.parts, parts, starts, strict=False)
+            if part.arguments == () and len(nodes) == 1
+        }
         # Until then, the new variables are negative, so that none is taken for an argument.
-        pairs = zip(individual.nodes, tuned, strict=False)
-        marked = tuple(Variable(~next(slots)) if is_tuned else node for node, is_tuned in pairs)
-        nodes = self.architecture.inlined(Expression(marked, individual.variables)).nodes
-        used = sorted({~n.index for n in nodes if isinstance(n, Variable) and n.index < 0})
-        new: dict[Node, Node] = {Variable(~s): Variable(first + i) for i, s in enumerate(used)}
-        free = (f"c{i}" for i in count(1) if f"c{i}" not in individual.variables)
-        variables = (*individual.variables, *(next(free) for _ in used))
-        renamed = tuple(new.get(n, n) if isinstance(n, Variable) else n for n in nodes)
-        return Expression(renamed, variables), used
+        marked = (
+            Variable(~i) if isinstance(n, float) else n for i, n in enumerate(individual.nodes)
+        )
+        inlined = self.architecture.inlined(Expression(tuple(marked), variables)).nodes
+        places = sorted({~n.index for n in inlined if isinstance(n, Variable) and n.index < 0})
+        own = [place for place in places if tuned[place]]
+        free = (f"c{i}" for i in count(1) if f"c{i}" not in (*variables, *given.values()))
+        nodes, labels = list[Node](), list[tuple[str | None, bool]]()
+        for node in inlined:
+            place = ~node.index if isinstance(node, Variable) else -1
+            if place in own:
+                nodes.append(Variable(len(variables) + own.index(place)))
+            elif node is OPERATORS["neg"] and isinstance(nodes[-1], float):
+                nodes[-1], labels[-1] = -nodes[-1], (labels[-1][0], not labels[-1][1])
+            else:
+                nodes.append(node if place < 0 else individual.nodes[place])
+                labels += [(given.get(place), False)] * isinstance(nodes[-1], float)
+        formula = Expression(tuple(nodes), (*variables, *(given.get(p) or next(free) for p in own)))
+        names = tuple(starmap(label, labels))
+        return formula, [sum(tuned[:place]) for place in own], names * any(names)
 
 
 def _in_waves(programs: Population, tuned: Tensor) -> Tensor:

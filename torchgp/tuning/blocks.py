@@ -29,7 +29,7 @@ SPANNED = 1e-6  # of a column's square is left
 
 
 class Blocks:
-    """The factors of `own` and `shared` columns (parameters, rows), which are in order of `group`."""
+    """The factors of `own` and `shared` columns (parameters, rows), sorted by `group`."""
 
     def __init__(self, own: Array, shared: Array, group: np.ndarray, count: int) -> None:
         self.group, self.count = group, count

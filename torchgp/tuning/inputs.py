@@ -29,6 +29,7 @@ class Rows(NamedTuple):
     group: str | None
     labels: Any
     other_values: tuple[str, ...]
+    encoded: tuple[str, ...]
 
     def task(self, weights: Any, sigma: Any, settings: dict[str, Any]) -> Task:
         """The regression of the left side."""
@@ -51,7 +52,9 @@ class Rows(NamedTuple):
             problem = regression(*transformed(transform, y, columns, errors, used))
         total = len(problem) if weights is None else as_floats(weights, "weights").double().sum()
         weight = float(total) / len(problem)
-        return Task(problem, weight, settings, transform, self.group, self.other_values)
+        return Task(
+            problem, weight, settings, transform, self.group, self.other_values, self.encoded
+        )
 
 
 def read_rows(
@@ -101,7 +104,7 @@ def read_rows(
         source.named(variables, declared, reserved),
         source.left_side(target or "y", variables),
     )
-    return Rows(named, X, y, target or "y", left, group, labels, others)
+    return Rows(named, X, y, target or "y", left, group, labels, others, (*source.encoded, *encode))
 
 
 def _name_of(column: Any) -> str | None:

@@ -35,6 +35,7 @@ class Task(NamedTuple):
     transform: Transform | None = None
     group: str | None = None
     other_values: tuple[str, ...] = ()  # as in `Model`
+    encoded: tuple[str, ...] = ()
 
 
 class OwnConstants(NamedTuple):
@@ -104,7 +105,9 @@ def presented(unknowns: Unknowns, fit: Assessment, task: Task, learnt: LearntNoi
         rows=rows,
         freedom=known.freedom,
         starts=settings["starts"],
-        model=replace(model, group=task.group, other_values=task.other_values),
+        model=replace(
+            model, group=task.group, other_values=task.other_values, encoded=task.encoded
+        ),
         groups={} if fit.own is None else _groups(problem.groups, fit.own),
     )
 

@@ -32,6 +32,7 @@ class Source:
     loss: dict[str, Any] = field(default_factory=dict)  # the settings of a model's own
     left: Expression | None = None  # unless it is the target alone
     known_inputs: tuple[str, ...] = ()  # of a model
+    encoded: tuple[str, ...] = ()
     #: For a model that is refitted by group: the name of each number, and those that it shared.
     labels: tuple[str | None, ...] = ()
     shared: tuple[str, ...] = ()
@@ -71,7 +72,12 @@ class Source:
         places = dict[int, Node](enumerate(values, len(model.variables)))
         loss = {name: model.settings[name] for name in _LOSS_SETTINGS if name in model.settings}
         source = cls(substituted(formula, places, model.variables), (), model.target, loss)
-        source = replace(source, left=transform and transform.left, known_inputs=model.known_inputs)
+        source = replace(
+            source,
+            left=transform and transform.left,
+            known_inputs=model.known_inputs,
+            encoded=model.encoded,
+        )
         if not (by_group and (own or named)) or formula.functions:
             return source
         # The numbers that a search fitted get names too.

@@ -181,8 +181,7 @@ class Symmetries:
             names = [self.names[i] for i in sorted(family, key=lambda i: -float(point[i]))]
             yield (
                 f"{self._another(other, moved, label)}. {listed(names)} can change places; here "
-                f"{' > '.join(names)}{' in every group' * (label is not None)}. Give starts or "
-                "bounds for another order"
+                f"{' > '.join(names)}{' in every group' * (label is not None)}"
             )
 
     def rival_notes(
