@@ -15,6 +15,7 @@ nav:
       - long-runs.md
   - Constants:
       - constants.md
+      - global-fits.md
       - refinement.md
       - sweeps.md
   - Results:
