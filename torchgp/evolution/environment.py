@@ -38,12 +38,14 @@ class Environment:
         #: Trees live on the host. The back end does all that grows with rows, on `compute_device`.
         self.compute_device = device_for_search(settings.device, *problem.X.shape)
         grammar = self.grammar = build_grammar(problem, settings, HOST)
-        self.guesses = guesses(settings.guess, grammar)
         self.backend = backend_for(settings.backend, self.compute_device, grammar.vocabulary)
         # glibc hands freed memory back, to fault it in again, unless a block this large was freed.
         torch.empty(30 << 20, dtype=torch.uint8)
         self.scorer = problem.scorer(grammar, self.backend, settings)
-        self.table = self.scorer.table
+        self.table, self.guesses = (
+            self.scorer.table,
+            guesses(settings.guess, grammar, self.scorer.units),
+        )
         # Kernels compile on first use, which is not the search's time to spend.
         load_all()
         self.scorer.loss(self.scorer.simplest(), self.table[:1])

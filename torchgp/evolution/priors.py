@@ -20,6 +20,7 @@ from torchgp.language.operators import BOOLEAN, OPERATORS, REAL, Operator
 from torchgp.language.parsing import parse_template
 from torchgp.language.units import exponents
 from torchgp.problems.problem import Problem
+from torchgp.problems.rescaling import times
 from torchgp.problems.shapes import shapes_of
 from torchgp.rewriting.simplify import simplify
 from torchgp.settings import Settings
@@ -157,7 +158,7 @@ def _local_rules(
             yield ArgumentSize(code, position - 1, None if size == "constant" else size)
 
 
-def guesses(texts: Sequence[str], grammar: Grammar) -> Population:
+def guesses(texts: Sequence[str], grammar: Grammar, units: Sequence[float]) -> Population:
     """A guess is a formula for each member of a team, or each blank of a template."""
     architecture, vocabulary, programs = grammar.architecture, grammar.vocabulary, []
     blank = (Variable(0),) * architecture.subroutines
@@ -175,6 +176,7 @@ def guesses(texts: Sequence[str], grammar: Grammar) -> Population:
         for node in formula.nodes:
             if isinstance(node, Operator) and node not in grammar.operators:
                 raise SettingsError(f'guess: "{node.name}" is not among the operators')
+        formula = times(formula, [1 / unit for unit in units])
         individual = Expression((*blank, *formula.nodes), formula.variables)
         program = Population.of([individual], vocabulary, grammar.device)
         folded = simplify(program, grammar, TorchBackend())  # an exponent may be written 3/2

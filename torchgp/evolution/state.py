@@ -101,7 +101,7 @@ class State:
         kept[0] |= ~kept.any()
         order = kept.nonzero()[:, 0][sizes[kept].argsort()]
         programs, loss = programs[order], loss[order]
-        members = self.scorer.members(programs, loss, self.samples.reference.data)
+        members = self.scorer.shown(programs, loss, self.samples.reference.data)
         return tuple(members), int(self.description(programs, loss).argmin())
 
     @property

@@ -79,6 +79,7 @@ class Result:
     ties: tuple[Member, ...] = ()  # that the data cannot tell from the pick, on the front or not
     guesses: tuple[Member, ...] = ()  # the user's, refined
     noise: tuple[Noise, ...] = ()  # about the pick, for each target, where it was learnt
+    approximate: bool = False  # whether the pick is evidently not the law behind the data
     outliers: tuple[int, ...] = ()  # the rows that were set aside, counted from 0
     shapes: Shapes | None = None  # that are proved of every member
 

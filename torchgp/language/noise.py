@@ -1,7 +1,7 @@
 """How a measured target scatters about its formula."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,13 @@ class Noise:
         if self.logarithmic and self.scale > WIDE_SCATTER * (1 + 2 * self.has_floor):
             return "log-normal"
         return {0.0: "constant", 1.0: "proportional"}.get(self.power, "square root")
+
+    def times(self, factor: float) -> "Noise":
+        """That of the target times `factor`."""
+        own = factor ** (1 - self.power)
+        return replace(
+            self, scale=self.scale * own, floor=self.floor * factor, offset=self.offset * own
+        )
 
     def growth(self, values: Floats) -> Floats:
         """The standard deviation at `values`, over `scale`."""

@@ -10,6 +10,8 @@ from torch import Tensor
 from torchgp.engine.population import Population
 from torchgp.language.front import Member
 from torchgp.language.noise import Noise
+from torchgp.model_selection.exactness import convinces
+from torchgp.model_selection.misfit import misfit_share
 from torchgp.model_selection.noise import noise_about
 from torchgp.model_selection.pareto import shortfall, undominated
 from torchgp.model_selection.pick import FINALISTS, Choice
@@ -18,6 +20,7 @@ from torchgp.problems.scorer import Scorer
 from torchgp.problems.targets import TargetScorer
 
 FAR_BEHIND = 2.0  # times the loss of a formula that is no larger
+MOSTLY_MISFIT = 0.7  # of the errors' variance; a little is usual in any measured table
 MOST_OUTLIERS = 100_000  # that are named, so that a model file has room for them
 SCREENING_ROWS = 1 << 16  # of a larger table, which tell what is worth scoring on all
 
@@ -56,13 +59,24 @@ def results(choice: Choice, sampled: bool) -> dict[str, Any]:
         "pick": order.index(pick),
         "ties": tuple(ties.values()),
         "guesses": _members(choice.guesses, scorer),
+        "approximate": _is_approximation(programs[pick], scorer, choice.exact),
     }
     if isinstance(scorer, TargetScorer) and scorer.learns_noise:
         none = (Noise(0.0),) * len(scorer.columns)
-        found["noise"] = none if choice.exact else noise_about(programs[pick], scorer)
+        noise = none if choice.exact else noise_about(programs[pick], scorer)
+        found["noise"] = tuple(map(Noise.times, noise, scorer.units))
         marks = torch.cat([scorer.set_aside(piece) for piece in table.pieces()])
         found["outliers"] = tuple(marks.nonzero()[:MOST_OUTLIERS, 0].tolist())
     return found
+
+
+def _is_approximation(pick: Population, scorer: Scorer, exact: bool) -> bool:
+    """A long formula can match every digit of a smooth table without being its law."""
+    if not (isinstance(scorer, TargetScorer) and scorer.rows_apart and scorer.repeats == 1):
+        return False
+    if not exact:
+        return misfit_share(pick, scorer, scorer.table) > MOSTLY_MISFIT
+    return not convinces(pick, scorer, scorer.unexplained(scorer.least_loss))
 
 
 def _front(loss: Tensor, sizes: Tensor, pick: int) -> list[int]:
@@ -90,9 +104,7 @@ def _members(
     if len(programs) == 0:
         return ()
     table = scorer.table
-    members = scorer.members(
-        programs, scorer.loss(programs, table) if loss is None else loss, table
-    )
+    members = scorer.shown(programs, scorer.loss(programs, table) if loss is None else loss, table)
     if not scorer.rows_apart:
         return tuple(members)
     digits = least_digits(programs, scorer, table).tolist()

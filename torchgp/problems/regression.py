@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.data import as_floats
+from torchgp.engine.data import Data, as_floats
 from torchgp.engine.grammar import Grammar
 from torchgp.errors import DataError
 from torchgp.fitting.losses import resolve_loss
-from torchgp.language.losses import AUTO
+from torchgp.language.front import Member
+from torchgp.language.losses import AUTO, SQUARED, Loss
 from torchgp.problems.problem import TableProblem, require_finite
+from torchgp.problems.rescaling import LARGEST, unit_for
 from torchgp.problems.scorer import Scorer
 from torchgp.problems.targets import GroupedTargetScorer, TargetScorer
 from torchgp.settings import Settings
-
-_LARGEST_TARGET = 1e150  # its square must fit in float64
 
 
 class Regression(TableProblem):
@@ -54,9 +54,8 @@ class Regression(TableProblem):
         self._take(X, values, weights, variables)
         columns = self.y.view(len(self), -1) if self.y.ndim == 1 else self.y
         require_finite(columns, self.outputs)
-        for size in torch.maximum(columns.amax(0), -columns.amin(0)).tolist():
-            if not 1 / _LARGEST_TARGET < (size or 1) < _LARGEST_TARGET:
-                raise DataError("the squares of y are beyond float64; give it in other units")
+        #: For each target, the unit that a search sees it in: 1, unless its squares overflow.
+        self.units = tuple(map(unit_for, columns.T))
         self._take_groups(groups)
 
     def subset(self, rows: Tensor | slice) -> "Regression":
@@ -65,9 +64,21 @@ class Regression(TableProblem):
             part.precision = self.precision * float(self.weights[rows].mean())
         return part
 
+    def data(self, device: torch.device, loss: Loss = SQUARED) -> Data:
+        data, units = super().data(device, loss), self.units + (1.0,) * bool(self.groups)
+        return data.changed(y=self.y / self.y.new_tensor(units)) if self.is_rescaled else data
+
+    def predictions(self, member: Member) -> Tensor:
+        values = super().predictions(member)
+        return values / values.new_tensor(self.units)[:, None]
+
     def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
-        loss = resolve_loss(settings.loss, self.targets, settings.huber_delta, settings.quantile)
-        table = self.data(grammar.device, loss)
+        if settings.template or settings.target_range or settings.huber_delta or self.precision:
+            self.require_ordinary("a template, target_range, huber_delta or sigma")
+        table = self.data(grammar.device)
+        targets = table.target[:, :-1].squeeze(1) if self.groups else table.target
+        loss = resolve_loss(settings.loss, targets, settings.huber_delta, settings.quantile)
+        table = table.changed(loss=loss)
         if self.precision is not None and table.weights is not None and loss.degree != 2:
             weights = table.weights ** (loss.degree / 2)  # the loss of an error over its sigma
             table = table.changed(weights=weights / weights.mean())
@@ -80,7 +91,21 @@ class Regression(TableProblem):
         )
         # Sigmas state the noise, and logic has none.
         scorer.learns_noise = settings.loss == AUTO and variances is None and scorer.repeats == 1
+        scorer.units = self.units
         return scorer
+
+    @property
+    def is_rescaled(self) -> bool:
+        """Whether a search sees some target in another unit."""
+        return any(unit != 1 for unit in self.units)
+
+    def require_ordinary(self, feature: str) -> None:
+        """Raises `DataError` for a `feature` that cannot follow the target into another unit."""
+        if self.is_rescaled:
+            raise DataError(
+                f"the squares of {', '.join(self.outputs)} are beyond float64, which {feature} "
+                "cannot handle; give it in other units, or take its logarithm"
+            )
 
 
 def _names(y: Any, values: Tensor, target: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -101,7 +126,7 @@ def _inverse_variances(sigma: Any, weights: Any, rows: int) -> Tensor:
     errors = as_floats(sigma, "sigma").double().flatten()
     if len(errors) != rows:
         raise DataError(f"sigma must have one value for each of the {rows} rows, not {len(errors)}")
-    usable = (errors > 1 / _LARGEST_TARGET) & (errors < _LARGEST_TARGET)
+    usable = (errors > 1 / LARGEST) & (errors < LARGEST)
     if not usable.all():
         row = int((~usable).nonzero()[0])
         raise DataError(f"sigma must be above zero and finite, but is {errors[row]:g} in row {row}")

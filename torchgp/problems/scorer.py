@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -18,6 +19,7 @@ from torchgp.fitting.optimisers import optimise
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member
 from torchgp.problems.repair import with_shapes
+from torchgp.problems.rescaling import times
 from torchgp.problems.sampling import Rows, spread
 
 #: A truth table has no noise to overfit, so each of its rows counts as this many.
@@ -53,6 +55,7 @@ class Scorer(ABC):
     suits_float32 = False
     learns_noise = False
     repeats = 1  # the observations that a row counts as
+    units: tuple[float, ...] = ()  # what a user multiplies each output by, if anything
     lowest = 0.0  # what a user adds to a loss here to get theirs
 
     def __init__(self, grammar: Grammar, backend: Backend) -> None:
@@ -190,6 +193,11 @@ class Scorer(ABC):
         return programs.sizes.new_tensor(
             [self.architecture.present(e).size for e in programs.expressions()]
         )
+
+    def shown(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
+        """The `members`, with their formulas in the user's units."""
+        members = self.members(programs, loss, data)
+        return [replace(each, expression=times(each.expression, self.units)) for each in members]
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         """The programs as users see them, given their `loss` on `data`."""

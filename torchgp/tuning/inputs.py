@@ -40,6 +40,7 @@ class Rows(NamedTuple):
             return Regression(self.X, y, weights, variables, **given)
 
         problem = regression(self.y, sigma)
+        problem.require_ordinary("tune")
         if len(problem.outputs) > 1:
             raise DataError(f"y must have one value for each row, not {len(problem.outputs)}")
         if self.left is not None:

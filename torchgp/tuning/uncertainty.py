@@ -50,9 +50,10 @@ def with_uncertainty(
 ) -> tuple[Member, ...]:
     """`front`, which minimises `loss_record` on `problem`, with each `uncertainty` that is known.
 
-    It stays None for custom problems. With many groups, only the `pick` is sure to get one.
+    It stays None for custom problems, and where variances would overflow. With many groups, only
+    the `pick` is sure to get one.
     """
-    if not isinstance(problem, TableProblem):
+    if not isinstance(problem, TableProblem) or getattr(problem, "is_rescaled", False):
         return tuple(front)
     sample = _Sample(problem, loss_record, weighed)
     members, cells = list(front), 0
