@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torchgp.display import watching as watching
     from torchgp.display.screen import Screen as Screen
     from torchgp.display.text import r2_text as r2_text
+    from torchgp.dynamics.problem import Dynamics as Dynamics
     from torchgp.engine.population import Population as Population
     from torchgp.errors import DataError as DataError
     from torchgp.errors import DeviceError as DeviceError
@@ -22,9 +23,11 @@ if TYPE_CHECKING:
     from torchgp.errors import RankLostError as RankLostError
     from torchgp.errors import RunError as RunError
     from torchgp.errors import SettingsError as SettingsError
+    from torchgp.errors import SimulationError as SimulationError
     from torchgp.errors import TorchGPError as TorchGPError
     from torchgp.errors import unknown as unknown
     from torchgp.estimators.classifier import SymbolicClassifier as SymbolicClassifier
+    from torchgp.estimators.dynamics import SymbolicDynamics as SymbolicDynamics
     from torchgp.estimators.regressor import SymbolicRegressor as SymbolicRegressor
     from torchgp.estimators.transformer import SymbolicTransformer as SymbolicTransformer
     from torchgp.evolution.search import Search as Search
@@ -43,12 +46,14 @@ if TYPE_CHECKING:
     from torchgp.io.tables import TrainingTable as TrainingTable
     from torchgp.io.tables import read_grouped_inputs as read_grouped_inputs
     from torchgp.io.tables import read_inputs as read_inputs
+    from torchgp.io.tables import read_series as read_series
     from torchgp.io.tables import read_training_table as read_training_table
     from torchgp.language.expression import Expression as Expression
     from torchgp.language.front import Member as Member
     from torchgp.language.front import Result as Result
     from torchgp.language.noise import Noise as Noise
     from torchgp.language.operators import Operator as Operator
+    from torchgp.language.system import System as System
     from torchgp.problems.classification import Classification as Classification
     from torchgp.problems.custom import CustomProblem as CustomProblem
     from torchgp.problems.policy import Policy as Policy
@@ -85,10 +90,12 @@ _EXPORTS = {
     "display": "front_table noise_lines summary_table watching",
     "display.screen": "Screen",
     "display.text": "r2_text",
+    "dynamics.problem": "Dynamics",
     "engine.population": "Population",
     "errors": "DataError DeviceError FormulaError ModelFileError RankLostError "
-    "RunError SettingsError TorchGPError unknown",
+    "RunError SettingsError SimulationError TorchGPError unknown",
     "estimators.classifier": "SymbolicClassifier",
+    "estimators.dynamics": "SymbolicDynamics",
     "estimators.regressor": "SymbolicRegressor",
     "estimators.transformer": "SymbolicTransformer",
     "evolution.search": "Search",
@@ -101,11 +108,12 @@ _EXPORTS = {
     "export.symbolic": "to_sympy",
     "fitting.refinement": "refine",
     "io.model": "Model load",
-    "io.tables": "TrainingTable read_grouped_inputs read_inputs read_training_table",
+    "io.tables": "TrainingTable read_grouped_inputs read_inputs read_series read_training_table",
     "language.expression": "Expression",
     "language.front": "Member Result",
     "language.noise": "Noise",
     "language.operators": "Operator",
+    "language.system": "System",
     "problems.classification": "Classification",
     "problems.custom": "CustomProblem",
     "problems.policy": "Policy",

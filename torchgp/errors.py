@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class TorchGPError(Exception):
@@ -34,6 +35,14 @@ class DeviceError(TorchGPError):
 
 class RankLostError(TorchGPError):
     """Another process of a distributed search has died."""
+
+
+class SimulationError(TorchGPError, ArithmeticError):
+    """A solution ends at `time`. Its `values` (times, states) are NaN from there on."""
+
+    def __init__(self, message: str, time: float = 0.0, values: Any = None) -> None:
+        super().__init__(message)
+        self.time, self.values = time, values
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

@@ -11,7 +11,18 @@ from typing import Annotated, NoReturn, TextIO
 import typer
 
 import torchgp
-from torchgp_cli.commands import export, fit, predict, report, resume, show, sweep, tune, watch
+from torchgp_cli.commands import (
+    export,
+    fit,
+    predict,
+    report,
+    resume,
+    show,
+    simulate,
+    sweep,
+    tune,
+    watch,
+)
 from torchgp_cli.help import Command
 
 app = typer.Typer(
@@ -39,7 +50,7 @@ def _common(
 
 
 for command in (
-    *(fit.fit, resume.resume, watch.watch, show.show, predict.predict),
+    *(fit.fit, resume.resume, watch.watch, show.show, predict.predict, simulate.simulate),
     *(export.export, report.report, tune.tune, sweep.sweep),
 ):
     app.command(cls=Command)(command)
@@ -61,7 +72,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # the reader has had enough
         sys.exit(1)
     except torchgp.TorchGPError as error:
-        _fail(str(error), 1 if isinstance(error, torchgp.RankLostError) else 2)
+        _fail(
+            str(error),
+            1 if isinstance(error, (torchgp.RankLostError, torchgp.SimulationError)) else 2,
+        )
     except OSError as error:
         place = error.filename or "cannot write the output"
         _fail(f"{place}: {error.strerror}" if error.strerror else str(error), 2)

@@ -32,7 +32,7 @@ HEADINGS = {
 }
 #: How a value is written, where its type does not say.
 METAVARS = {
-    **dict.fromkeys(("target", "weights", "sigma", "group"), "COLUMN"),
+    **dict.fromkeys(("target", "time", "weights", "sigma", "group"), "COLUMN"),
     **dict.fromkeys(("validation_group", "validation_extrapolate"), "COLUMN"),
     **dict.fromkeys(("define", "guess", "template"), "FORMULA"),
     **{"units": "NAME=UNIT", "types": "NAME=TYPE", "class_weight": "LABEL=X"},

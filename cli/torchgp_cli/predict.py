@@ -52,7 +52,7 @@ def predict_table(
             by_output = values.reshape(len(X), len(model.outputs)).T
             columns = list(zip(model.outputs, by_output, strict=True))
         columns += [] if band is None else _band(model, X, groups, band, new_rows)
-    _write(columns)
+    write_columns(columns)
     for warning in caught:
         complain("warning", str(warning.message))
     if band is not None:
@@ -82,7 +82,7 @@ def _band(model: Model, X: np.ndarray, groups: Any, level: float, new_rows: bool
     ]
 
 
-def _write(columns: Columns) -> None:
+def write_columns(columns: Columns) -> None:
     _write_rows([[_text(name) for name, _ in columns]])
     for start in range(0, len(columns[0][1]), CHUNK_ROWS):
         chunk = (values[start : start + CHUNK_ROWS].tolist() for _, values in columns)

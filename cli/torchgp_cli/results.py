@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -28,13 +28,14 @@ DIGITS = 5  # of the constants in a tree or a table
 MOST_DIGITS = 10  # of one whose error calls for more
 PICKED = "bold green"
 MOST_GROUPS = 50  # in a table; JSON has them all
+MOST_STARTS = 8
 MOST_LEVELS = 100  # of a tree; a search makes none deeper
 _SCORES = ("loss", "r2", "validation_loss", "accuracy", "reduced_chi2")
 
 
 def print_front(model: Model, *, errors: bool = False, whole: bool = False) -> None:
     screen, result = console(), model.result
-    screen.print(shown := summary_table(result, screen, whole=whole, targets=model.outputs))
+    screen.print(shown := summary_table(result, screen, whole=whole, targets=model.measured))
     if not whole and shown.row_count < summary_table(result, screen, whole=True).row_count:
         screen.print(f"`show --all` lists all {len(result.front)} sizes.", style="dim")
     screen.print()
@@ -81,6 +82,7 @@ def print_json(model: Model, **extra: Any) -> None:
         "stop_reason": result.stop_reason,
         "polished": result.polished,
     }
+    summary |= system_summary(model)
     if model.classes:
         summary["classes"] = model.classes
     if model.group is not None:
@@ -100,6 +102,38 @@ def noise_summary(model: Model) -> dict[str, Any]:
     found = [{"kind": each.kind, "text": str(each), **vars(each)} for each in model.noise_]
     noise = found if len(found) > 1 else found[0] if found else None
     return {"noise": noise, "outliers": [row + 1 for row in model.outliers_]}
+
+
+def system_summary(model: Model) -> dict[str, Any]:
+    """For JSON: differential equations by their left sides, and their fitted starts."""
+    if (system := model.system) is None:
+        return {}
+    best = model.result.best
+    starts = [
+        vars(s) | {"state": dict(zip(system.states, s.state, strict=True))} for s in best.starts
+    ]
+    formulas = dict(zip(model.outputs, (m.format() for m in best.expression.members), strict=True))
+    found = {"time": system.time, "states": system.states, "inputs": system.inputs}
+    return found | {"equations": formulas, "fitted_starts": starts}
+
+
+def start_lines(model: Model) -> Iterator[str]:
+    """Where the solution of differential equations begins, on each trajectory."""
+    if (system := model.system) is None:
+        return
+    starts = model.result.best.starts
+    firsts = list({each.trajectory: each for each in reversed(starts)}.values())[::-1]
+    for start in firsts[:MOST_STARTS]:
+        values = ", ".join(map(f"{{}} = {{:.{DIGITS}g}}".format, system.states, start.state))
+        which = f"{system.group} {start.trajectory} " * (system.group is not None)
+        yield f"{which}from {values} at {system.time} = {system.written(start.time)}"
+    if len(firsts) > MOST_STARTS:
+        yield f"and {len(firsts) - MOST_STARTS:,} more trajectories, which `show --json` lists"
+    if len(starts) > len(firsts):
+        yield (
+            "One solution cannot follow all the rows, as happens with chaos or a rough model. "
+            f"The scores are over {len(starts):,} segments, each from a start of its own."
+        )
 
 
 def _summary(member: Member) -> dict[str, Any]:
@@ -125,10 +159,11 @@ def _print_pick(model: Model, screen: Console, errors: bool) -> None:
         values = (f"{name} = {_measured(*each, screen)}" for name, each in named.items())
         notes.append(f"It is {model.equation()}, with {', '.join(values)}")
     notes += [_meaning(model)] if model.classes else []
+    notes += start_lines(model)
     name = "weighted " * best.weighted + "R2"
-    by_target = zip(model.outputs, best.r2_by_target, strict=False)
+    by_target = zip(model.measured, best.r2_by_target, strict=False)
     notes += [f"{name} of {target}: {r2_text(r2)}" for target, r2 in by_target]
-    notes += noise_lines(model.result, model.outputs)
+    notes += noise_lines(model.result, model.measured)
     if best.reduced_chi2 is not None:
         notes.append(f"Reduced chi-squared: {best.reduced_chi2:.4g}")
     if not model.result.polished:

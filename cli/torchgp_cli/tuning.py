@@ -67,13 +67,13 @@ def names(given: list[str]) -> list[str]:
 def knowledge(init: list[str], bounds: list[str], fix: list[str]) -> dict[str, dict[str, Any]]:
     """The arguments of these names for `tune`."""
     return {
-        "init": _by_name("--init", init, "a=1.5", float),
-        "bounds": _by_name("--bounds", bounds, "a=0:10, or a=0: for no upper bound", _limits),
-        "fix": _by_name("--fix", fix, "a=1.5", lambda text: float(text) if text else None),
+        "init": by_name("--init", init, "a=1.5", float),
+        "bounds": by_name("--bounds", bounds, "a=0:10, or a=0: for no upper bound", _limits),
+        "fix": by_name("--fix", fix, "a=1.5", lambda text: float(text) if text else None),
     }
 
 
-def _by_name(
+def by_name(
     option: str, given: list[str], example: str, read: Callable[[str], Any]
 ) -> dict[str, Any]:
     values = {}

@@ -46,6 +46,7 @@ class Latex(Typeset):
         "if": Rule(r"\begin{cases} #2 & \text{if } #1 \\ #3 & \text{otherwise} \end{cases}", OR),
     }
     brackets, pi, subscript = r"\left(#1 \right)", r"\pi", "#1_{#2}"
+    primed = "{#1#2}"
     superscript_e = Rule("e^{#1}", POWER)
 
     def letter(self, letter: str) -> str:
@@ -82,7 +83,9 @@ def to_latex(expression: Expression, digits: int | None = None) -> str:
 
 def latex_formula(model: Subject, digits: int | None = None) -> str:
     best = model.result.best
-    return Latex(best.expression, digits).text(group_constants(model, best)) + "\n"
+    latex = Latex(best.expression, digits)
+    heads = list(map(latex.name, model.outputs)) if model.system else []
+    return latex.text(group_constants(model, best), heads) + "\n"
 
 
 def latex_table(model: Subject, digits: int | None = None) -> str:

@@ -22,7 +22,7 @@ class _Python(Code):
         (
             *keyword.kwlist,
             *("np", "jnp", "sympy", "erf", "cbrt", "float", "len", "ValueError"),
-            *("formula", "X", "constants", "GROUPS"),
+            *("formula", "X", "constants", "GROUPS", "rhs", "SPAN", "START"),
         )
     )
     comment = "#"
@@ -89,7 +89,33 @@ class NumPy(_Python):
             f"formula({parameters}) takes X of shape (rows, {width}), with the columns:",
         ]
         head = [*self.decorators, f"def formula({parameters}):"]
-        return self.module(usage, [*head, *(f"    {line}" for line in lines)])
+        return self.module(usage, [*head, *(f"    {line}" for line in lines), *self._system()])
+
+    def _system(self) -> list[str]:
+        """For differential equations: the right-hand side, and the fitted start."""
+        if (system := self.model.system) is None:
+            return []
+        driving = [name for name in system.inputs if name != system.time]
+        functions = {name: f"u{place}" for place, name in enumerate(driving)}
+        inputs = (f"{functions[name]}(t)" if name in functions else "t" for name in system.inputs)
+        slopes = (f"f[{each}]" if each >= 0 else f"y[{-1 - each}]" for each in system.sources)
+        more = f", args=[{', '.join(functions.values())}]" * bool(functions)
+        lines = [
+            *(
+                "",
+                "",
+                f"# For scipy.integrate.solve_ivp(rhs, SPAN, START{more}).",
+            ),
+            f"# y holds {', '.join(map(quoted, system.states))}.",
+            *(f"# {u} is a function of t that gives {quoted(n)}." for n, u in functions.items()),
+            f"def rhs({', '.join(['t', 'y', *functions.values()])}):",
+            f"    f = formula([[{', '.join(['*y', *inputs])}]]).ravel()",
+            f"    return {self.library}array([{', '.join(slopes)}])",
+        ]
+        for start in self.model.result.best.starts[:1]:
+            span = f"SPAN = ({start.time!r}, {start.until!r})"
+            lines += ["", "", span, f"START = [{self.row(start.state)}]"]
+        return lines
 
 
 class Jax(NumPy):

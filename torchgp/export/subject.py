@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from torchgp.export.plain import printable
 from torchgp.language.front import Member, Result
 from torchgp.language.printing import quote
+from torchgp.language.system import System
 
 
 class Subject(Protocol):
@@ -25,6 +26,8 @@ class Subject(Protocol):
     def classes(self) -> tuple[Any, ...]: ...
     @property
     def group(self) -> str | None: ...
+    @property
+    def system(self) -> System | None: ...
     @property
     def encoded(self) -> tuple[str, ...]: ...
     @property

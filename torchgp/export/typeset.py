@@ -37,6 +37,7 @@ def _as_letter(name: str) -> _Letter | None:
 
 class Typeset(Printer):
     subscript: str
+    primed = "#1#2"
     superscript_e: Rule
 
     def __init__(
@@ -108,6 +109,8 @@ class Typeset(Printer):
         return Counter(map(_as_letter, names))
 
     def name(self, name: str) -> str:
+        if primes := len(name) - len(name.rstrip("'") or name):  # a derivative
+            return filled(self.primed, self.name(name[:-primes]), self.symbol("'" * primes))
         letter = _as_letter(name)
         if letter is None or self._letters[letter] > 1:  # x1 beside x_1 must look different
             return self.word(name)

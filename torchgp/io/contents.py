@@ -10,6 +10,7 @@ from torchgp.language.expression import Expression
 from torchgp.language.front import Member, Result, Uncertainty
 from torchgp.language.nodes import Variable
 from torchgp.language.operators import OPERATORS
+from torchgp.language.system import System
 from torchgp.language.transform import Transform
 
 Task = Literal["regression", "classification", "custom"]
@@ -30,6 +31,7 @@ class Contents:
     #: Values of encoded columns that are known, though no variable stands for them: "colour=red".
     other_values: tuple[str, ...] = ()
     encoded: tuple[str, ...] = ()  # the columns of text or dates of which variables were made
+    system: System | None = None  # if the formulas are differential equations
 
 
 def faults(contents: Contents) -> Iterator[str]:
@@ -51,6 +53,13 @@ def faults(contents: Contents) -> Iterator[str]:
         yield f"it has {len(outputs)} output(s) for {len(classes)} class(es)"
     if contents.group is not None and contents.task == "custom":
         yield "it has groups, but no table"
+    if (system := contents.system) is not None:
+        sound = len(system.orders) == len(system.quantities) and set(system.orders) <= {1, 2}
+        if not sound or (system.variables, system.outputs) != (contents.variables, outputs):
+            yield "its system is not that of its variables and outputs"
+        starts = (start for member in contents.result.members for start in member.starts)
+        if any(len(start.state) != len(system.states) for start in starts):
+            yield "each start must have a value for each state"
     if len(contents.result.noise) not in (0, len(outputs)):
         yield f"it has the noise of {len(contents.result.noise)} of {len(outputs)} target(s)"
     if any(each.logarithmic and not each.floor for each in contents.result.noise):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchgp.errors import DataError, ModelFileError, SettingsError
-from torchgp.io import model_file, predicting
+from torchgp.io import model_file, predicting, simulating
 from torchgp.io.contents import Contents
 from torchgp.language import bands
 from torchgp.language.arrays import without_torch
@@ -19,6 +19,7 @@ from torchgp.language.front import Member, group_name
 from torchgp.language.named_constants import named_constants, named_form, of_one_group
 from torchgp.language.noise import Noise
 from torchgp.language.operators import Operator
+from torchgp.language.system import Start, System
 
 if TYPE_CHECKING:
     import sympy
@@ -85,6 +86,10 @@ class Fitted:
         """The formula as it was fitted: with its left side, and any names of its constants."""
         model = self._model()
         form, transform = named_form(model.result.best), model.result.best.transform
+        if model.system is not None:
+            return "; ".join(
+                map("{} = {}".format, model.outputs, (m.format() for m in form.members))
+            )
         if transform is None:
             return f"{model.target} = {form.format()}"
         return f"{transform.left} = {transform.right_side(form).format()}"
@@ -116,17 +121,62 @@ class Fitted:
         """Of `expression_.constants`, if the formula is right. None where one is not known."""
         return bands.standard_errors(self._model().result.best)
 
+    def require_system(self) -> System:
+        """The time, the states and the inputs of a model of differential equations."""
+        if (system := self._model().system) is None:
+            raise SettingsError("this model has no differential equations; fit --time finds those")
+        return system
+
+    def start(self, group: Any = None) -> Start:
+        """The fitted start of the first trajectory, or of the one whose label is `group`."""
+        system, starts = self.require_system(), self._model().result.best.starts
+        if not starts:
+            raise SettingsError("this model is of a search that failed, and has no fitted start")
+        if group is not None and system.group is None:
+            raise SettingsError("this model has one trajectory, and no groups")
+        labels = dict.fromkeys(each.trajectory for each in starts)
+        label = (
+            starts[0].trajectory
+            if group is None
+            else predicting.known_group(labels, group_name(group))
+        )
+        own = [each for each in starts if each.trajectory == label]
+        return replace(own[0], until=own[-1].until)
+
+    def simulate(
+        self,
+        start: Any,
+        t: Any,
+        inputs: Any = None,
+        *,
+        method: str = "LSODA",
+        tolerance: float = 1e-8,
+    ) -> Floats:
+        """(times, states): the solution of the differential equations, from `start` at `t[0]`.
+
+        `start` has a value for each state. By name it may lack some, and as None all, which are
+        then the fitted ones. `inputs` are those that drive the system: a function of time, a row
+        for each of `t`, or a frame with a time column of its own. `method` is a solver of SciPy's;
+        LSODA suits stiff systems too. A solution that blows up raises `SimulationError`.
+        """
+        system, starts = self.require_system(), self._model().result.best.starts
+        values = simulating.start_values(system, start, starts[0].state if starts else ())
+        return simulating.simulate(system, self.expression_, values, t, inputs, method, tolerance)
+
     def sympy(self) -> "sympy.Expr":
-        """The formula in SymPy, unsimplified, with exact constants."""
+        """The formula in SymPy, unsimplified, with exact constants. A system's are a list."""
         from torchgp.export.symbolic import to_sympy
 
-        return to_sympy(self.expression_)
+        formula = self.expression_
+        return list(map(to_sympy, formula.members)) if self._model().system else to_sympy(formula)
 
     def latex(self, digits: int | None = None) -> str:
         """The formula in LaTeX, with constants exact or rounded to `digits` significant digits."""
         from torchgp.export.formats import faithful_digits
         from torchgp.export.latex import to_latex
 
+        if self._model().system:
+            return self.export("latex", digits).strip()
         return to_latex(self.expression_, faithful_digits(self._model(), digits))
 
     def to_torch(self) -> "torch.nn.Module":
@@ -169,7 +219,14 @@ class Model(Contents, Fitted):
     def _model(self) -> "Model":
         return self
 
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """What the scores and the noise are of: the outputs, or the quantities of a system."""
+        return self.outputs if self.system is None else self.system.quantities
+
     def __repr__(self) -> str:
+        if self.system is not None:
+            return f"Model({self.equation()})"
         return f"Model({self.target} = {self.expression_.format()})"
 
     def _repr_latex_(self) -> str:
@@ -238,7 +295,7 @@ class Model(Contents, Fitted):
         result = replace(self.result, front=alone, pick=0, ties=(), guesses=())
         variables = formula.variables[: len(used)]
         others = tuple(name for name in self.known_inputs if "=" in name and name not in variables)
-        return replace(self, result=result, variables=variables, other_values=others)
+        return replace(self, result=result, variables=variables, other_values=others, system=None)
 
     def _scores(self, X: Any, groups: Any) -> Floats:
         if self.task != "classification":

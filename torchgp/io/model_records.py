@@ -13,6 +13,7 @@ from torchgp.language.front import Member, Result, Uncertainty
 from torchgp.language.noise import Noise
 from torchgp.language.operators import Operator
 from torchgp.language.shapes import Shapes
+from torchgp.language.system import Start, System
 from torchgp.language.transform import Transform
 
 FORMAT = "torchgp-model"
@@ -65,6 +66,7 @@ class _StoredMember(_Record):
     weighted: bool = False
     names: _Row[str | None] = ()
     transform: tuple[str, str] | None = None  # the left side and its inverse
+    starts: _Row[Start] = ()
 
 
 class _StoredNoise(_Record):
@@ -87,6 +89,7 @@ class StoredModel(_Record):
     group: str | None = None
     other_values: _Row[str] = ()
     encoded: _Row[str] = ()
+    system: System | None = None
     operators: _ByName[_StoredOperator] = {}
     front: _Row[_StoredMember] = Field(min_length=1)
     pick: _Count
@@ -122,7 +125,7 @@ class StoredModel(_Record):
 
 _SCORES = (
     *("loss", "r2", "validation_loss", "accuracy", "reduced_chi2", "groups", "least_digits"),
-    *("r2_by_target", "weighted", "names"),
+    *("r2_by_target", "weighted", "names", "starts"),
 )
 _LISTS = ("front", "ties", "guesses")
 _SEARCH = (
@@ -135,7 +138,7 @@ _SEARCH = (
     "outliers",
     "shapes",
 )
-_TABLE = ("target", "settings", "variables", "task", "group", "other_values", "encoded")
+_TABLE = ("target", "settings", "variables", "task", "group", "other_values", "encoded", "system")
 
 
 def _fields(record: Any, names: tuple[str, ...]) -> dict[str, Any]:

@@ -1,19 +1,23 @@
 """What makes a team of formulas a system of differential equations."""
 
+import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
-from torchgp.errors import FormulaError
+from torchgp.errors import FormulaError, SettingsError
 from torchgp.language.arrays import without_torch
 from torchgp.language.noise import Floats
 
 PRIME = "'"
+_EPOCH = datetime(1970, 1, 1)
 _LEFT_SIDE = re.compile(
-    r"""(?:^|[;\n])[ \t]*(?:(?P<name>\w+|"[^"]*"|`[^`]*`)(?P<primes>'+)|"(?P<inside>[^"]*?)(?P<own>'+)")
+    r"""(?:^|[;\n])[ \t]*
+    (?:(?P<name>\w+|"[^"]*"|`[^`]*`)(?P<primes>'+) | "(?P<inside>[^"]*?)(?P<own>'+)")
     [ \t]*=(?!=)""",
     re.VERBOSE,
 )
@@ -74,9 +78,28 @@ class System:
         """For each formula, the state whose slope it gives."""
         return [self.sources.index(place) for place in range(len(self.quantities))]
 
+    def written(self, time: float, digits: int = 6) -> str:
+        """A time as the table had it: a number with so many `digits` or more, or a date."""
+        if self.origin is None or not abs(self.origin + time) < 700_000:
+            whole = len(f"{abs(time):.0f}")
+            return f"{time:z.{min(max(digits, whole + 2), 15)}g}"
+        moment = _EPOCH + timedelta(milliseconds=round((self.origin + time) * 86_400_000))
+        return str(moment).removesuffix(" 00:00:00").removeprefix("1970-01-01 ")
+
+    def read(self, text: str) -> float:
+        """The inverse of `written`. Beside dates, a number is of days from the first."""
+        with suppress(ValueError):
+            if math.isfinite(number := float(text)):
+                return number
+        with suppress(ValueError, TypeError):
+            moment = datetime.fromisoformat(text if "-" in text else f"1970-01-01 {text}")
+            return (moment - _EPOCH) / timedelta(days=1) - self.origin  # type: ignore[operator]
+        example = "a number" if self.origin is None else "a date such as 2024-03-31 14:30"
+        raise SettingsError(f'"{text}" is no value of "{self.time}"; write {example}')
+
 
 def as_times(given: Any, origin: float | None = None) -> tuple[Any, float | None]:
-    """Numbers, and their origin. Dates count days from `origin`, or from the first; spans, seconds."""
+    """Numbers, and their origin. Dates count days from `origin` or the first; spans, seconds."""
     values = np.asarray(without_torch(given))
     if values.dtype == object and values.size and isinstance(values.flat[0], date):
         import pandas as pd  # slow to import

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from torchgp.evolution.search import Search
 from torchgp.evolution.state import State
 from torchgp.io.model import Model
 from torchgp.language.front import Member, Result
+from torchgp.language.system import System
 from torchgp.problems.classification import Classification
 from torchgp.problems.problem import Problem, TableProblem
 from torchgp.problems.rows import RowScorer
@@ -33,6 +35,9 @@ from torchgp.runs.signals import stop_on_signal
 from torchgp.settings import Settings
 from torchgp.settings.search import DEVICE_DEFAULTS
 from torchgp.tuning.uncertainty import with_uncertainty
+
+if TYPE_CHECKING:
+    from torchgp.dynamics.problem import Dynamics
 
 #: After a signal, a polish that is expected to take longer than this is left out.
 HURRIED_SECONDS = 0.6
@@ -77,7 +82,11 @@ class Run:
         settings = settings.model_copy(update={"seed": seed})
 
         self.held_out: TableProblem | None = None
-        if settings.validation:
+        #: If the problem is one of differential equations.
+        self.system: System | None = getattr(problem, "system", None)
+        if settings.validation and self.system:
+            problem = cast("Dynamics", problem).without_ends(settings.validation)
+        elif settings.validation:
             if not isinstance(problem, TableProblem):
                 raise SettingsError(
                     "validation: a custom fitness holds its own targets, so torchgp cannot part "
@@ -156,7 +165,8 @@ class Run:
     def _polish_is_quick(self) -> bool:
         """Before a generation has been timed, there is no telling."""
         timed = self.search.state.generation > self._first_generation
-        return timed and self.search.finish_seconds <= HURRIED_SECONDS
+        # A system's finish cuts itself short.
+        return timed and (self.search.finish_seconds <= HURRIED_SECONDS or bool(self.system))
 
     def checkpoint(self) -> Checkpoint:
         """The search after its last whole generation. Any thread may ask for it."""
@@ -172,6 +182,8 @@ class Run:
 
     def sample(self) -> Sample | None:
         """At most 5,000 of the training rows, for plots. A custom fitness has none."""
+        if self.system:
+            return monitoring.series_sample(cast("Dynamics", self.problem))
         return monitoring.sample(self.problem) if isinstance(self.problem, TableProblem) else None
 
     def model(self, result: Result) -> Model:
@@ -186,12 +198,15 @@ class Run:
             "regression" if isinstance(problem, TableProblem) else "custom",
             group=self.group,
             encoded=self.encoded,
+            system=self.system,
         )
         if isinstance(problem, Classification):
             return replace(model, task="classification", classes=problem.classes)
         return model
 
     def _appraised(self, result: Result) -> Result:
+        if self.system:  # whose finish has done all this, by shooting
+            return result
         search, scorer = self.search, self.search.last_scorer
         result, weighed = result.with_each(self._validated), None
         if isinstance(scorer, TargetScorer):

@@ -65,21 +65,25 @@ class Job:
         if self.table.data != STDIN:
             table["data"] = str(Path(self.table.data).resolve())
         if run is not None:
-            table["target"] = [run.target] if self.table.classifies else list(run.problem.outputs)
+            names = run.system.quantities if run.system else run.problem.outputs
+            table["target"] = [run.target] if self.table.classifies else list(names)
         if len(table["target"]) == 1:
             [table["target"]] = table["target"]
         return table | recorded(run.settings if run else self.settings)
 
     def problem(self, say: Say = lambda text: None) -> "TableProblem":
         """Reads the table, and says what it read."""
-        return self._problem(self._read(say))
+        return self._problem(self._read(say)) if self.table.time is None else self._series(say)[0]
 
     def run(self, say: Say = lambda text: None, **keywords: Any) -> "Run":
         """Reads the table, and prepares its search. `keywords` go to `Run`."""
-        table, options = self._read(say), self.table
+        options = self.table
+        table = self._read(say) if options.time is None else self._series(say)
 
         from torchgp.runs.driver import Run  # after the table's mistakes, as torch is slow to load
 
+        if isinstance(table, tuple):
+            return Run(*table, **keywords)
         keywords["encoded"] = tuple(table.encoded)
         if options.group is not None:
             keywords["group"] = options.group
@@ -91,11 +95,28 @@ class Job:
                     f"--validation-extrapolate: {unknown('input or target', name, columns)}"
                 )
             keywords["extrapolate"] = columns[name]
-        return Run(self._problem(table), self._settings_for(table), **keywords)
+        return Run(
+            self._problem(table), self._without([*table.left_out, *table.labels]), **keywords
+        )
 
-    def _settings_for(self, table: "TrainingTable") -> Settings:
+    def _series(self, say: Say) -> tuple["TableProblem", Settings]:
+        from torchgp.io.tables import read_series
+
+        own = {"time", "target", "features", "ignore", "encode", "group", "weights", "sigma"}
+        options = self.table.model_dump(include=own | {"decimal", "dates"})
+        table = read_series(self.table.data, **options)
+        self._describe(table.describe(), say)
+
+        from torchgp.dynamics.problem import Dynamics
+
+        problem = Dynamics(
+            table.t, table.X, table.inputs, order=self.table.order or 1, **table.options
+        )
+        return problem, self._without(table.unused)
+
+    def _without(self, columns: Iterable[str]) -> Settings:
         """A configuration may give the units and types of columns that this run does not use."""
-        unused = {*table.left_out, *table.labels, self.table.weights, self.table.sigma}
+        unused = {*columns, self.table.weights, self.table.sigma}
         described = {"units": self.settings.units, "types": self.settings.types}
         used = {
             key: {name: value for name, value in by_column.items() if name not in unused}
@@ -116,13 +137,16 @@ class Job:
                 | {"decimal", "dates"}
             ),
         )
-        for line in table.describe():
+        self._describe(table.describe(), say)
+        return table
+
+    def _describe(self, lines: Iterable[str], say: Say) -> None:
+        for line in lines:
             say(line)
         if units := self.settings.units:
             from torchgp.language.units import spelt_out
 
             say("Units: " + ", ".join(f"{name} in {spelt_out(units[name])}" for name in units))
-        return table
 
     def _problem(self, table: "TrainingTable") -> "TableProblem":
         from torchgp.problems.classification import Classification

@@ -1,7 +1,7 @@
 """Readings of a search for the history and the dashboard. None of them changes the search."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
@@ -18,6 +18,9 @@ from torchgp.problems.classification import Classification
 from torchgp.problems.problem import TableProblem
 from torchgp.runs.history import Entry
 from torchgp.runs.record import Sample
+
+if TYPE_CHECKING:
+    from torchgp.dynamics.problem import Dynamics
 
 SAMPLE_ROWS, SAMPLE_CELLS = 5000, 2_000_000
 PLOTTED_POINTS = 200
@@ -59,6 +62,19 @@ def sample(problem: TableProblem) -> Sample:
     precision = getattr(rows, "precision", None)
     sigma = None if precision is None else (precision * weights) ** -0.5
     return Sample(X, y, weights, labels, sigma, rows.numbers, np.array(len(problem)))
+
+
+def series_sample(problem: "Dynamics") -> Sample:
+    """The same of a series: `X` is the time and then the inputs, and `y` has gaps."""
+    series = problem.series
+    rows = series[
+        np.linspace(0, len(series) - 1, min(len(series), SAMPLE_ROWS)).round().astype(int)
+    ]
+    labels = None if series.system.group is None else np.array(series.labels)[rows.trajectory]
+    weights = rows.weights.max(1)
+    sigma = np.where(weights > 0, weights, np.nan) ** -0.5 if problem.has_sigma else None
+    X = np.column_stack([rows.times, rows.inputs])
+    return Sample(X, rows.values, weights, labels, sigma, rows.numbers, np.array(len(series)))
 
 
 def trends(history: Sequence[Entry]) -> dict[str, Any]:

@@ -48,6 +48,12 @@ class TableOptions(_Options):
     dates: Literal["dmy", "mdy"] | None = Field(
         None, description="The order in encoded dates such as 03/04/2024."
     )
+    time: str | None = Field(
+        None, description="The column of times: find differential equations for the others."
+    )
+    order: int | None = Field(
+        None, ge=1, le=2, description="With --time, 2 finds second derivatives from positions."
+    )
     weights: str | None = Field(None, description="The column of row weights; zero drops a row.")
     sigma: str | None = Field(None, description="The column of the target's standard errors.")
     group: str | None = Field(
@@ -80,6 +86,14 @@ class TableOptions(_Options):
         conflicts = {
             "give --weights or --sigma, not both: a sigma is a weight of 1/sigma**2": (
                 self.weights and self.sigma
+            ),
+            "--order needs --time, the column of times": self.order and self.time is None,
+            "--time finds differential equations, which no classification has": (
+                self.time is not None and self.classifies
+            ),
+            "with --time, --validation holds out the end of each trajectory, and nothing else": (
+                self.time is not None
+                and (self.validation_group or self.validation_extrapolate not in (None, self.time))
             ),
             "--class-weight needs --task classification": self.class_weight and not self.classifies,
             "a classification takes one --target": self.classifies and several,

@@ -43,7 +43,7 @@ def read_training_table(
     is as in `read_inputs`.
     """
     named = [target] if isinstance(target, str) else target or ()
-    with _opened(source, decimal) as (table, numbers):
+    with opened(source, decimal) as (table, numbers):
         table = with_encoded(table, numbers, remade, known)
         roles = Roles(named, None, ignore, encode, labels, weights, sigma, classes)
         if callable(features):
@@ -66,9 +66,9 @@ def read_training_table(
         keep = _complete_rows(empty | {n: unlabelled(tag) for n, tag in tags.items()}, table.rows)
         for column in numeric:
             infinite = np.isinf(values[column.name]) & keep
-            _refuse(column, infinite, "is infinite; correct it, or empty it to drop the row")
+            refuse(column, infinite, "is infinite; correct it, or empty it to drop the row")
         for column in weighing:
-            _check_weighing(column, values[column.name], keep, column.name == sigma)
+            check_weighing(column, values[column.name], keep, column.name == sigma)
 
     values = values if keep.all() else {name: each[keep] for name, each in values.items()}
     names = tuple(column.name for column in targets)
@@ -109,7 +109,7 @@ def read_inputs(
     `known_inputs` as `known`, a value that training never met gives NaN and a warning. `width` is
     the number of inputs in training, which tells how the `x` of an .npz file without a `y` lies.
     """
-    with _opened(source, decimal, width) as (table, numbers):
+    with opened(source, decimal, width) as (table, numbers):
         return _inputs(table, numbers, variables, known)
 
 
@@ -122,7 +122,7 @@ def read_grouped_inputs(
     known: Sequence[str] = (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """What `read_inputs` gives, and each row's label in the column `group`."""
-    with _opened(source, decimal) as (table, numbers):
+    with opened(source, decimal) as (table, numbers):
         labels = read_labels(table.pick([group])[0], numbers)
         return _inputs(table, numbers, variables, known), labels
 
@@ -131,7 +131,7 @@ def read_columns(
     source: str | Path, names: Sequence[str], labels: Sequence[str], decimal: str | None
 ) -> list[np.ndarray]:
     """Each of `names` by itself: as labels if it is among those, and else as an input."""
-    with _opened(source, decimal) as (table, numbers):
+    with opened(source, decimal) as (table, numbers):
         columns = with_encoded(table, numbers, names).pick(list(names))
         return [read_labels(c, numbers) if c.name in labels else numbers.read(c) for c in columns]
 
@@ -144,7 +144,7 @@ def _inputs(
 
 
 @contextmanager
-def _opened(
+def opened(
     source: str | Path, decimal: str | None, width: int | None = None
 ) -> Iterator[tuple[Table, NumberReader]]:
     """A table and its reader. Errors raised within are prefixed with the file's name."""
@@ -157,16 +157,18 @@ def _opened(
         raise DataError(f"{source_name(source)}: {error}") from None
 
 
-def _check_weighing(column: Column, values: np.ndarray, keep: np.ndarray, is_sigma: bool) -> None:
+def check_weighing(column: Column, values: np.ndarray, keep: np.ndarray, is_sigma: bool) -> None:
+    """Refuses weights or sigmas that cannot be, on the rows to `keep`."""
     if is_sigma:
         remedy = "correct it, or empty it to drop the row"
-        _refuse(column, (values <= 0) & keep, f"is a sigma, which must be above zero; {remedy}")
-    _refuse(column, (values < 0) & keep, "is a negative weight; a weight of 0 drops the row")
+        refuse(column, (values <= 0) & keep, f"is a sigma, which must be above zero; {remedy}")
+    refuse(column, (values < 0) & keep, "is a negative weight; a weight of 0 drops the row")
     if not values[keep].any():
         raise DataError(f'the weights in column "{column.name}" are all zero')
 
 
-def _refuse(column: Column, wrong: np.ndarray, complaint: str) -> None:
+def refuse(column: Column, wrong: np.ndarray, complaint: str) -> None:
+    """Raises `DataError`, which quotes the first cell that is `wrong`, if any is."""
     if wrong.any():
         raise DataError(f"{column.quote(int(wrong.argmax()))} {complaint}")
 

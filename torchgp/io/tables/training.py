@@ -42,12 +42,12 @@ class TrainingTable:
         """What was read and what was not, a line at a time."""
         yield (
             f"Read {counted(len(self.y), 'row')}: "
-            f"target{'s' * (len(self.targets) > 1)} {_listed(self.targets)}; "
-            f"{counted(len(self.variables), 'input')}: {_listed(self.variables)}"
+            f"target{'s' * (len(self.targets) > 1)} {listed(self.targets)}; "
+            f"{counted(len(self.variables), 'input')}: {listed(self.variables)}"
         )
         yield from self.notes
         for name, inputs in self.encoded.items():
-            yield f"Encoded {name} as {_listed(inputs)}"
+            yield f"Encoded {name} as {listed(inputs)}"
         for name, labels in self.labels.items():
             yield f"Column {name} labels {counted(len(np.unique(labels)), 'group')}"
         by_reason: dict[str, list[str]] = {}
@@ -55,12 +55,13 @@ class TrainingTable:
             by_reason.setdefault(reason, []).append(column)
         for reason, columns in by_reason.items():
             remedy = "; --encode would use it" * reason.startswith(("text", "dates"))
-            yield f"Left out {_listed(tuple(columns))}: {reason}{remedy}"
+            yield f"Left out {listed(tuple(columns))}: {reason}{remedy}"
         if self.dropped_rows:
             yield f"Dropped {counted(self.dropped_rows, 'row')} with empty cells"
         if self.weights is not None and (count := int((self.weights == 0).sum())):
             yield f"Dropped {counted(count, 'row')} with a weight of zero"
 
 
-def _listed(names: tuple[str, ...]) -> str:
+def listed(names: Sequence[str]) -> str:
+    """The first few, for a message."""
     return ", ".join(names[:LISTED_COLUMNS]) + ", ..." * (len(names) > LISTED_COLUMNS)

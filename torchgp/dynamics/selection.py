@@ -1,0 +1,205 @@
+"""From what a search found on the slopes to the systems that best explain the measurements."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import torch
+
+from torchgp.dynamics.exploring import Explorer, key
+from torchgp.dynamics.judging import Candidate, Judge
+from torchgp.dynamics.scatter import Scatter
+from torchgp.dynamics.shooting import MOTION, Segments
+from torchgp.dynamics.smoothing import Curves
+from torchgp.dynamics.terms import Sums, Term, Terms
+from torchgp.engine.codes import CONSTANT, FIXED
+from torchgp.engine.grammar import CONSTANT_NATS, FIXED_NATS
+from torchgp.engine.population import Population
+from torchgp.language.noise import Floats
+
+ROWS, SEGMENTS = 600, 16  # on which systems are compared
+PIECES = 4  # of a segment, on which a first fit begins
+#: The noise is learnt again when these shares of the time are spent.
+ROUNDS = (0.2, 0.5, 1.0)
+#: Nats behind the best, within which a system is fitted to the end, and is explored around.
+HOPEFUL, PROMISING = 40.0, 16.0
+PATIENCE = 20  # explorations in a round that find nothing better
+KEPT = 48  # systems, from one round to the next
+SEARCHED, HARVESTED = 12, 100  # of the search's own systems; and terms from all of them
+#: The price of a system that blows up or is undefined from every start near the measured states.
+WILD_NATS, WILD_STARTS, WILD_SIZE = 6.0, 16, 30.0
+
+
+class Selection:
+    """Systems that were fitted to some `segments`, the shortest description first."""
+
+    def __init__(self, judge: Judge, curves: Curves, segments: Segments, loss: str) -> None:
+        self.judge, self.curves, self.loss = judge, curves, loss
+        self.segments = segments.some(ROWS, SEGMENTS)
+        self.short = self.segments.cut(curves, MOTION / PIECES, PIECES)
+        self.candidates: list[Candidate] = []
+
+    def add_programs(self, programs: Population) -> None:
+        """Whole individuals, as the search wrote them."""
+        if len(programs) == 0:
+            return
+        flat = CONSTANT_NATS * (programs.codes == CONSTANT) + FIXED_NATS * (programs.codes == FIXED)
+        prices = (self.judge.grammar.nats(programs) - flat.sum(1)).tolist()
+        starts = self.curves.states(*self.short.firsts())
+        rows = zip(
+            *(each.tolist() for each in (*programs.nodes, programs.sizes)), prices, strict=True
+        )
+        self._add_new([Candidate(codes[:n], c[:n], starts, price) for codes, c, n, price in rows])
+
+    def explore(
+        self,
+        terms: Terms,
+        found: Sequence[Sums],
+        waves: list[tuple[int, float]],
+        seconds: float,
+        overdue: Callable[[], bool],
+    ) -> None:
+        """Among sums of common terms and of those `found`, for so many of the judge's `seconds`."""
+        library = [*terms.library(waves), *islice(_harvest(found), HARVESTED)]
+        explorer, explored = Explorer(self.judge, terms, library), set[object]()
+        first = [*found[:SEARCHED], tuple(() for _ in terms.amounts)]
+        for segments in (self.segments, self.short):
+            first += explorer.from_curves(self.curves, segments)
+        starts = self.curves.states(*self.short.firsts())
+        self._add_new([explorer.candidate(s, starts) for s in {key(s): s for s in first}.values()])
+        for share in ROUNDS:
+            idle = 0
+            while self.candidates and idle < PATIENCE:
+                if explored and (self.judge.seconds > share * seconds or overdue()):
+                    break
+                least = self.candidates[0].nats
+                fresh = (c for c in self.candidates if c.sums and key(c.sums) not in explored)
+                parent = next(fresh, None)
+                if parent is None or (parent.nats > least + PROMISING and len(explored) > 4):
+                    break
+                explored.add(key(parent.sums or ()))
+                self._add(
+                    explorer.around(
+                        parent,
+                        self.segments,
+                        least + PROMISING - min(parent.nats, least + PROMISING / 2),
+                    )
+                )
+                idle = 0 if self.candidates[0].nats < least - 0.5 else idle + 1
+            self.relearn()
+            if share == ROUNDS[0]:  # the first weights were a guess
+                explored.clear()
+
+    def _add_new(self, candidates: list[Candidate]) -> None:
+        """Their starts are those of the short segments."""
+        kept = self.short.shared_with(self.segments)
+        fitted = self.judge.fitted(candidates, self.short, 6)
+        self._add([replace(each, starts=each.starts[kept]) for each in fitted], 8)
+
+    def _add(self, candidates: list[Candidate], iterations: int = 3) -> None:
+        judge, segments = self.judge, self.segments
+        found = _sorted(judge.fitted(candidates, segments, iterations))
+        least = min((each.nats for each in (*self.candidates[:1], *found[:1])), default=0.0)
+        count = max(sum(each.nats < least + HOPEFUL for each in found), 4)
+        found = _sorted([*judge.fitted(found[:count], segments, 12), *found[count:]])
+        least = min((each.nats for each in (*self.candidates[:1], *found[:1])), default=0.0)
+        close = (each for each in found if each.nats < least + PROMISING)
+        settled = judge.fitted(list(filter(None, map(judge.settled, close))), segments, 4)
+        self.candidates = _sorted([*self.candidates, *found, *settled])
+
+    def relearn(self) -> None:
+        """Fits the best systems, and the `front`, under the noise that the first shows."""
+        if not self.candidates:
+            return
+        self.segments = relearnt(
+            self.judge, self.candidates[0], self.segments, self.curves, self.loss
+        )
+        kept = dict.fromkeys([*self.candidates[:KEPT], *self.front()])
+        self.candidates = _sorted(self.judge.fitted(list(kept), self.segments, 6))
+
+    def front(self) -> list[Candidate]:
+        """Those with a shorter description than any that is smaller."""
+        found: list[Candidate] = []
+        for each in self.candidates:
+            found += [each] * (not found or len(each.codes) < len(found[-1].codes))
+        return found
+
+    def ranked(self) -> list[Candidate]:
+        """The best, with two more doubts: errors that drift, and systems that blow up nearby."""
+        segments, scatter = self.segments, self.segments.scatter
+        errors = scatter.roots * np.nan_to_num(
+            segments.series.values - predictions(self.judge, self.candidates[0], segments)
+        )
+        # Where a system is only roughly right, neighbouring errors say the same thing twice.
+        drift = np.vdot(errors[1:], errors[:-1]) / (np.vdot(errors, errors) + scatter.floor)
+        if (drift := min(drift - 1 / math.sqrt(errors.size), 0.6)) > 0:
+            scatter = replace(
+                scatter, observations=scatter.observations * (1 - drift) / (1 + drift)
+            )
+            fitted = self.judge.fitted(self.candidates, replace(segments, scatter=scatter), 0)
+            self.candidates = _sorted(fitted) or self.candidates
+        best = self.candidates[:KEPT]
+        prices = (WILD_NATS * self._wildness(best)).tolist()
+        best = [replace(c, nats=c.nats + price) for c, price in zip(best, prices, strict=True)]
+        return _sorted(best)
+
+    def _wildness(self, candidates: list[Candidate]) -> Floats:
+        """(candidates,): the share of random starts from which each blows up or has no value."""
+        segments = replace(self.segments, edges=self.segments.edges[:2])
+        series, end = segments.series, segments.edges[1]
+        segments = replace(segments, series=series[[0, end - 1]], edges=np.array([0, 2]))
+        segments = replace(
+            segments,
+            scatter=replace(segments.scatter, roots=0 * segments.scatter.roots[:2], share=1.0),
+        )
+        states = self.curves.states(series.trajectory, series.times)
+        low, high = states.min(0), states.max(0)
+        low, high = (
+            np.where(low > -0.02 * high, 0, 1.25 * low - 0.25 * high),
+            1.25 * high - 0.25 * np.minimum(low, 0),
+        )
+        objective, wild = (
+            self.judge.shooting([replace(c, starts=c.starts[:1]) for c in candidates], segments)[0],
+            0.0,
+        )
+        strata = np.tile(np.arange(WILD_STARTS)[:, None] + 0.5, len(low)) / WILD_STARTS
+        for shares in np.random.default_rng(0).permuted(strata, axis=0):
+            objective.start[:, -len(low) :] = torch.from_numpy(low + (high - low) * shares)
+            ends = objective.paths(objective.start)[:, -1]
+            wild += ~(np.abs(ends) < WILD_SIZE * segments.sizes).all(1)
+        return np.asarray(wild) / WILD_STARTS
+
+
+def predictions(judge: Judge, candidate: Candidate, segments: Segments) -> Floats:
+    """(rows, quantities): its solution."""
+    objective = judge.shooting([candidate], segments)[0]
+    return objective.paths(objective.start)[0, :, : segments.series.values.shape[1]]
+
+
+def relearnt(
+    judge: Judge, candidate: Candidate, segments: Segments, curves: Curves, loss: str
+) -> Segments:
+    """Weighed by the noise about the solution of `candidate`."""
+    series, values = segments.series, predictions(judge, candidate, segments)
+    smooth = curves.states(series.trajectory, series.times)[:, : values.shape[1]]
+    # A system that misses a small value must not make that row seem precise.
+    levels = np.sqrt(
+        (
+            np.nan_to_num(values) ** 2
+            + np.minimum(np.abs(smooth), 2 * np.abs(np.nan_to_num(series.values))) ** 2
+        )
+        / 2
+    )
+    return replace(segments, scatter=Scatter.about(values, levels, series, loss))
+
+
+def _sorted(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted((each for each in candidates if each.nats < math.inf), key=lambda c: c.nats)
+
+
+def _harvest(found: Sequence[Sums]) -> Iterator[Term]:
+    """One term of each kind, cheapest first; as it is in the best system that has it."""
+    kinds = {term.kind: term for sums in reversed(found) for terms in sums for term in terms}
+    return iter(sorted(kinds.values(), key=lambda term: term.price))
