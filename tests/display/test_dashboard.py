@@ -147,3 +147,11 @@ def test_a_notebook_gets_one_output_that_is_updated():
     assert [each.update for each in captured.outputs] == [False, True, True]
     page = captured.outputs[-1].data["text/html"]
     assert "Finished" in page and "&lt;/script&gt;" in page and "</script>" not in page
+
+
+def test_decades_are_drawn_on_a_log_scale_and_each_target_has_its_r2():
+    row = Row(formula="a; b", size=2, loss=0.4, r2=0.632, r2_by_target=(0.99996, 0.264))
+    fit = [(value, value) for value in np.geomspace(1e-3, 1e3, 50).tolist()]
+    text = drawn(SNAPSHOT.model_copy(update={"front": [row], "outputs": ("u", "v"), "fit": fit}))
+    assert "Fit vs actual (log)" in text and "R² u" in text and "R² v" in text
+    assert "0.99996" in text and "0.264" in text and "0.632" not in text

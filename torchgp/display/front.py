@@ -113,13 +113,20 @@ def score_columns(
     general = "{:.{}g}".format
     add("loss", [row.loss for row in rows], general, 3 + wide)
     add("held-out", [row.validation_loss for row in rows], general, 3 + wide)
-    add("accuracy" if wide else "acc.", [row.accuracy for row in rows], "{:.{}%}".format, 1)
-    if wide and "accuracy" not in columns:
+    rows_of = "train " * ("held-out" in columns and wide)  # lest a score be read as held-out too
+    add(
+        rows_of + ("accuracy" if wide else "acc."),
+        [row.accuracy for row in rows],
+        "{:.{}%}".format,
+        1,
+    )
+    if wide and all(row.accuracy is None for row in rows):
         names = [printable(name, options.encoding) for name in targets]
         names = distinct(names, 10, "..." if options.ascii_only else "…")
         scores = [r2_by_heading(row, names) for row in rows]
         for heading in dict.fromkeys(heading for each in scores for heading in each):
-            add(heading.replace("²", squared), [each.get(heading) for each in scores], r2_text, 5)
+            name = rows_of + heading.replace("²", squared)
+            add(name, [each.get(heading) for each in scores], r2_text, 5)
     if wide:
         heading = "chi2/dof" if options.ascii_only else "χ²/dof"
         add(heading, [row.reduced_chi2 for row in rows], general, 4)

@@ -24,7 +24,7 @@ def class_views(model: Model, rows: Rows) -> Iterator[View]:
     found = _panels(model, rows.drawn)
     if len(model.variables) > 1:
         found.append(importance_panel(model, importances(model, rows.drawn)))
-    yield View(model.target, *described(model, rows), {"linear": found})
+    yield View(model.target, described(model, rows)[0], {"linear": found})
 
 
 def _panels(model: Model, rows: Rows) -> list[Panel]:

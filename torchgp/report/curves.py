@@ -20,7 +20,8 @@ def traced(
 
     A step is split until a straight line stands for it between the `limits` of the height.
     """
-    even = across.value(np.linspace(*across.position([x.min(), x.max()]), _FIRST_POINTS))
+    first, last = across.position([x.min(), x.max()])
+    even = across.value(np.linspace(first, last, _FIRST_POINTS))
     # The rows' own inputs show where detail matters, and keep a wave from hiding between steps.
     own = np.quantile(x, np.linspace(0, 1, _FIRST_POINTS // 2), method="nearest")
     steps = np.unique(np.r_[even[1:-1], own])

@@ -39,6 +39,7 @@ _MARKERS |= {"triangle-up": "^", "triangle-down": "v"}
 _DASHES = {"solid": "-", "dash": "--", "dot": ":"}
 
 
+@np.errstate(over="ignore")  # Matplotlib tries ticks beyond a log axis's ends
 def drawn_for_paper(model: Model, rows: Rows, target: str | None, axes: str) -> "Figure":
     """One column of a journal wide, or a whole page if it has several panels."""
     if find_spec("matplotlib") is None:
@@ -62,7 +63,8 @@ def drawn_for_paper(model: Model, rows: Rows, target: str | None, axes: str) -> 
     height = math.ceil(len(stacks) / columns) * (2.5 if columns == 3 else 3.1)
     with rc_context(_STYLE):
         figure = Figure((width, height), dpi=150, layout="constrained")
-        grid, entries = figure.add_gridspec(math.ceil(len(stacks) / columns), columns), {}
+        grid = figure.add_gridspec(math.ceil(len(stacks) / columns), columns)
+        entries: dict[str, Any] = {}
         for place, stack in enumerate(stacks):
             inner = grid[place].subgridspec(
                 len(stack), 1, hspace=0, height_ratios=[3, 1][: len(stack)]
@@ -88,6 +90,7 @@ def drawn_for_paper(model: Model, rows: Rows, target: str | None, axes: str) -> 
     return figure
 
 
+@np.errstate(over="ignore")
 def figure_file(figure: "Figure", suffix: str) -> bytes:
     """The contents of a file of one of the `FORMATS`."""
     from matplotlib import rc_context

@@ -125,7 +125,7 @@ def _figure(views: list[list[Panel]]) -> Figure:
     columns = 2 if most == 4 else min(most, _COLUMNS)
     cells = [cell for view in views for cell in (*view, *[None] * (-len(view) % columns))]
     rows = math.ceil(len(cells) / columns)
-    specs = [
+    specs: list[list[Any]] = [
         [cell and {} for cell in cells[at : at + columns]] for at in range(0, len(cells), columns)
     ]
     figure = make_subplots(

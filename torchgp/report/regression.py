@@ -161,7 +161,7 @@ class _Fit:
                 actual, sigma = actual * factors, None if sigma is None else sigma * abs(factors)
             notes.append("data moved to the other inputs' medians")
         y = self._target_axis(self.target, actual, sigma, there)
-        count, bands, lines = len(rows.by_group), [], []
+        count, bands, lines = len(rows.by_group), list[Trace](), list[Trace]()
         for index, (group, places) in enumerate(islice(rows.by_group.items(), _MAX_GROUPS)):
             own = x.values[places]
             inputs = own if np.ptp(own) and count <= _MAX_GROUPS else x.values

@@ -55,7 +55,7 @@ class Rows:
             raise DataError("a sigma goes with neither weights nor a classifier; leave it out")
         X, y = _numbers(X), y.reshape(count, targets)
         y = _one_hot(model, y[:, 0]) if model.classes else _numbers(y)
-        whole = np.isfinite(X).all(1) & np.isfinite(y).all(1)
+        whole: Any = np.isfinite(X).all(1) & np.isfinite(y).all(1)
         if sigma is not None:
             if ((sigma := _numbers(sigma)) <= 0).any():
                 raise DataError(f"the sigma of row {np.argmax(sigma <= 0) + 1} is not above zero")

@@ -36,7 +36,7 @@ def table_scores(model: Model, rows: Rows) -> dict[str, str]:
     else:
         r2 = r_squared(rows, predicted).tolist()
         member = replace(member, r2=r2[0], r2_by_target=tuple(r2) * (len(r2) > 1))
-        undefined = _undefined(np.isnan(predicted).any(1))
+        undefined = _undefined(np.isnan(predicted.sum(1)))
     [table] = distinct([str(rows.table)], _NAME_LENGTH)
     scores = _goodness(member, model.outputs).items()
     return {f"{name} on {table}": text + undefined for name, text in scores}
