@@ -11,6 +11,7 @@ nav:
   - Searching:
       - search.md
       - knowledge.md
+      - shapes.md
       - big-data.md
       - long-runs.md
   - Constants:

@@ -5,7 +5,16 @@ import math
 import numpy as np
 import pytest
 
-from torchgp import Expression, SettingsError, SymbolicClassifier
+from torchgp import (
+    Expression,
+    Population,
+    Regression,
+    Search,
+    Settings,
+    SettingsError,
+    SymbolicClassifier,
+)
+from torchgp.model_selection.description import Evidence
 
 
 def form(formula):
@@ -178,3 +187,16 @@ def test_thirty_classes(fit):
     y = (30 * x).astype(int)
     small = {"population_size": 8, "guided_sites": 0}
     assert fit(x, y, 1, SymbolicClassifier, **small).score(x[:, None], y) > 0.95
+
+
+def test_a_rough_fit_pays_for_exploding_between_the_ranges_of_its_inputs():
+    sizes = np.geomspace(1, 100, 40)
+    X = np.c_[sizes, sizes * np.random.default_rng(0).uniform(1.1, 1.5, 40)]
+    state = Search(Regression(X, sizes), Settings(population_size=4, seed=0)).state
+    scorer, reference = state.scorer, state.samples.reference
+    formulas = [Expression.parse(t, ("x0", "x1")) for t in ("x0", "x0**2/x1", "1/(x1 - x0)")]
+    programs = Population.of(formulas, scorer.grammar.vocabulary, "cpu")
+    for unexplained, paid in ((0.1, [0, 1, 1]), (0.001, [0, 0, 0])):
+        level = unexplained * scorer.baseline
+        evidence = Evidence(scorer, reference.data, level, 0.0, probes=reference.probes)
+        assert evidence.traits(programs).wild_in_box.tolist() == pytest.approx(paid, abs=1e-3)

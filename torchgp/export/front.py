@@ -43,4 +43,6 @@ def front_json(model: Subject, digits: int | None = None) -> str:
     ]
     about = ("target", "variables", "outputs", "task", "classes", "group")
     described = {name: getattr(model, name) for name in about}
+    if shapes := model.result.shapes:
+        described["shapes"] = vars(shapes)
     return json.dumps(described | {"front": front}, indent=2) + "\n"

@@ -102,10 +102,9 @@ class Evidence(Description):
 
     def traits(self, programs: Population) -> prior.Traits:
         """What each program pays for."""
-        share = noisiness(self.scorer.unexplained(self.level))
-        return prior.traits(
-            programs, self.scorer, self.data, self.probes, share, self.constant_nats
-        )
+        share = self.scorer.unexplained(self.level)
+        levels = noisiness(share), self.constant_nats, share
+        return prior.traits(programs, self.scorer, self.data, self.probes, *levels)
 
     def misfit(self, programs: Population, loss: Tensor) -> Tensor:
         scorer = self.scorer

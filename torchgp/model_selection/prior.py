@@ -53,6 +53,7 @@ class Traits(NamedTuple):
     new_sign: Tensor | float  # just outside the rows
     waves: Tensor | float
     wild_far: Tensor | float  # well outside the rows
+    wild_in_box: Tensor | float  # at the corners of the rows' box, as far as the fit is rough
     wild_near: Tensor | float  # just outside the rows
     wild_between: Tensor | float
     #: The rows' worth of accuracy that a wild formula is not trusted with.
@@ -73,6 +74,7 @@ PRICES = Traits(
     new_sign=5.0,
     waves=9.0,
     wild_far=5.0,
+    wild_in_box=10.0,
     wild_near=4.0,
     wild_between=10.0,
     distrust=1.0,
@@ -83,6 +85,9 @@ CLASSIFIER = 2.5
 BARE_DISCOUNT = 0.45  # of a wave with no frequency to try, such as the sine of an angle
 #: On noisy data, being wild costs this much for each row too, as would a loss that is 30% higher.
 WILD_NATS_PER_ROW = 0.13
+#: A law may well explode at a corner of the rows' box. A formula that leaves this share of the
+#: variance `unexplained` is no law, and would only fail on an unusual row.
+ROUGH = 0.05
 #: A wave that the rows' spacing cannot resolve explains nothing, unless it explains nearly all.
 ALIAS_NATS_PER_ROW = 1.0
 
@@ -106,6 +111,7 @@ def traits(
     probes: Probes,
     noisiness: float,
     constant_nats: float,
+    unexplained: float,
 ) -> Traits:
     """Of `programs`, which are fitted to `data`.
 
@@ -142,6 +148,7 @@ def traits(
         new_sign,
         waves - BARE_DISCOUNT * bare_waves(programs).sum(1),
         probes.is_wild_far(programs),
+        probes.is_wild_in_box(programs) * min(unexplained / ROUGH, 1) ** 2,
         wild_near,
         wild_between,
         distrust.masked_fill(impossible, torch.inf),

@@ -23,6 +23,7 @@ NEIGHBOURS = 12  # a near point lies on the line from a row to the nearest of th
 MARGIN = 0.1  # of a column's range, by which a near point may pass its ends
 REACH = 1.0  # of the target's range, by which a value may pass its ends
 FAR_POINTS, FAR_MARGIN, FAR_REACH = 1024, 0.5, 8.0  # the same, further out
+CORNERS = 128  # of the rows' box
 POLE_MARGIN = 1.5  # and for a pole
 WILDEST_SCORE = 1e6  # of a classifier
 #: Some points have a twin this share of the way to another, where values should be this close.
@@ -78,6 +79,11 @@ class Probes:
         """Whether it explodes, or has a pole, where one input of a row is well out of range."""
         wild = self._is_wild(self.scorer.outputs(programs, self._far), FAR_REACH)
         return wild | self._has_pole(programs, self._farthest)
+
+    def is_wild_in_box(self, programs: Population) -> Tensor:
+        """The same where every input is in its range, but they come together as in no row."""
+        wild = self._is_wild(self.scorer.outputs(programs, self._corners), FAR_REACH)
+        return wild | self._has_pole(programs, self._corners)
 
     def _is_wild(self, values: Tensor, ranges: float = REACH) -> Tensor:
         reach = ranges * (self.high - self.low)
@@ -176,6 +182,13 @@ class Probes:
         along = torch.rand(count, 1, generator=rng, device=X.device, dtype=X.dtype)
         ends = torch.cat([X.argmin(0)[:MOST_LINES], X.argmax(0)[:MOST_LINES]])
         return Data(torch.cat([X[ends], X[pairs[0]].lerp(X[pairs[1]], along)]))
+
+    @cached_property
+    def _corners(self) -> Data:
+        low, high = self.rows.X.aminmax(dim=0)
+        rng = torch.Generator(low.device).manual_seed(0)
+        sides = torch.rand(CORNERS, len(low), generator=rng, device=low.device) < 0.5
+        return Data(low.where(sides, high))
 
     @cached_property
     def _far(self) -> Data:

@@ -1,5 +1,6 @@
 """The last word on shapes: a proof for each formula as it is printed, rounded constants and all."""
 
+import logging
 from dataclasses import replace
 
 import torch
@@ -27,6 +28,10 @@ def with_proofs(result: Result, prover: Prover) -> Result:
     if not front:
         raise SettingsError(
             "no formula is proved to have the shapes yet; ask for fewer, or search for longer"
+        )
+    if lost := len(result.guesses) - len(guesses):
+        logging.getLogger("torchgp").warning(
+            "guess: %d left out, as no constants were found that have the shapes", lost
         )
     pick = min(front, key=lambda place: abs(place - result.pick))
     return replace(
