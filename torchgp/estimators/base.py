@@ -130,7 +130,8 @@ def _watched(run: "Run", callbacks: list[Callable[..., Any]]) -> Model:
     with watching(screen) as show:
         model = run.execute(*callbacks, show)
     screen.print(summary_table(model.result, screen))
-    for line in noise_lines(model.result, model.measured):
+    proved = model.result.shapes.lines() if model.result.shapes else []
+    for line in (*noise_lines(model.result, model.measured), *proved):
         screen.print(printable(line, screen.encoding), markup=False, soft_wrap=True)
     return model
 

@@ -74,6 +74,7 @@ class RunPage:
         lines = list(noise_lines(result, self.model.outputs, _MAX_SET_ASIDE))
         if result.outliers:
             lines[-1] += ". The fit and its training scores leave out what is set aside"
+        lines += result.shapes.lines() if result.shapes else []
         if count := len(result.ties):
             lines.append(
                 f"the data cannot tell the pick from {counted(count, 'other formula')}, "
