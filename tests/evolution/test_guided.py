@@ -128,7 +128,7 @@ def test_a_child_is_the_law_before_any_refinement(y, products):
     )
     parents, afresh = bench.trees(["x0"] * 20), torch.ones(20, dtype=torch.bool)
     children, _ = proposer.children(
-        parents, torch.where(afresh, parents.sizes - 1, -1), bench.y.expand(20, -1), None, products
+        parents, afresh, 0 * afresh - 1, bench.y.expand(20, -1), None, products
     )
     errors = (children.evaluate(X) - bench.y).abs().amax(1).nan_to_num(torch.inf)
     assert errors.min() < 1e-4 * np.abs(y).max()

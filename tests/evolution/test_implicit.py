@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from searching import search
 from torchgp import Expression, Population, Regression, Settings
+from torchgp.engine.editing import subtree
 from torchgp.evolution.effort import WIDEST, breadth
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.guided.contexts import cleared
+from torchgp.evolution.guided.contexts import gathered
 from torchgp.evolution.guided.domains import protected
 from torchgp.evolution.implicit.monomials import orders
 from torchgp.evolution.implicit.relations import Relations
@@ -103,13 +103,15 @@ def test_a_search_finds_algebraic_laws_only_with_relations(y):
     assert search(Regression(X, y), 8, implicit=False).stop_reason == "generations"
 
 
-def test_clearing_keeps_plain_terms_and_leaves_a_one_for_the_others():
+def test_gathering_keeps_a_formulas_values_and_parts_what_is_plain_from_what_is_not():
     env = Environment(Regression(X, A), Settings(), 0)
-    junk = "0.37*exp(0.21*x0*sin(1.7*x1 + 0.3))*x1**1.37"
-    parents = Population.parse([f"1.0004*x0 + {junk} + 0.77"] * 40, NAMES)
-    contexts, node = cleared(parents, True, env.rng(0))
-    assert (contexts.constants.gather(1, node[:, None]) == 1).all()
-    assert (contexts.evaluate(X) == torch.from_numpy(A + 1)).all(1).sum() > 15
+    formula = "x0 - 0.37*exp(0.21*x1)*sin(1.7*x0)/x1**1.37 + 0.77"
+    parents = Population.parse([formula] * 100, NAMES)
+    contexts, node = gathered(parents, env.grammar, env.rng(0))
+    assert contexts.evaluate(X).numpy() == pytest.approx(parents.evaluate(X).numpy())
+    sites = subtree(contexts, node).evaluate(X).numpy()
+    for part in (parents.evaluate(X)[0].numpy() - A, 0.37 * np.exp(0.21 * B) / B**1.37):
+        assert np.isclose(sites, part).all(1).any()
 
 
 def test_only_an_argument_that_is_negative_on_a_few_rows_is_protected():

@@ -119,6 +119,7 @@ class Polisher:
         formulas: list[Expression] = []
         for owner, gram in enumerate([None] * len(best) if grams is None else grams.cpu().numpy()):
             options = list(self._roundings(best[owner].formula, gram))[0 if thorough else -1 :]
+            options = options or [best[owner].formula]  # whose constants may all be round already
             owners, formulas = owners + [owner] * len(options), formulas + options
         for owner, new in zip(owners, self.fitted(self.programs(formulas), 3), strict=True):
             best[owner] = min(best[owner], new, key=length)

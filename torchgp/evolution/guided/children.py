@@ -12,10 +12,9 @@ from torchgp.engine.threads import in_parallel
 from torchgp.evolution.effort import breadth
 from torchgp.evolution.environment import Environment
 from torchgp.evolution.guided.assembly import assembled
-from torchgp.evolution.guided.contexts import cleared
+from torchgp.evolution.guided.contexts import gathered
 from torchgp.evolution.guided.domains import protected
 from torchgp.evolution.guided.extension import extended
-from torchgp.evolution.guided.proposals import real_places
 from torchgp.evolution.offspring import Offspring, candidates
 from torchgp.evolution.randomness import Random
 from torchgp.evolution.state import State
@@ -24,7 +23,7 @@ PRODUCT_SHARE = 0.35  # of guided sites
 AFRESH_SHARE = 0.2  # of guided sites on an island that has evolved; on a new one, all
 REDUCED_AFRESH_SHARE = 0.4  # where the library is of a reduction of the variables
 GUESSED_SHARE = 0.6  # of those, where one factor of the target is guessed
-CLEARED_SHARE = 0.25  # of the sites that are not afresh
+GATHERED_SHARE = 0.25  # of the sites that are not afresh
 WIDEST_SITES = 3  # times the setting; more only crowd the islands
 EDGE_ROWS = 512  # on which children are checked against the edges of their domains
 GUIDED_PRESSURE = 4  # guided parents win tournaments this many times as large
@@ -70,16 +69,16 @@ def guided_children(state: State, env: Environment, rng: Random) -> list[Offspri
         guessing = ~young & rng.happens(GUESSED_SHARE, len(island_of))
         base = proposer.guessed_factors(base, chosen).where(guessing, base)
     chosen = base.where(afresh, chosen)
-    node = (chosen.sizes - 1).where(afresh, -1)
+    node = torch.full_like(island_of, -1)
     if settings.reuse:
-        clearing = ~afresh & rng.happens(CLEARED_SHARE, len(island_of))
-        context, site = cleared(chosen, real_places(chosen, grammar), rng)
-        chosen, node = context.where(clearing, chosen), site.where(clearing, node)
+        gathering = ~afresh & rng.happens(GATHERED_SHARE, len(island_of))
+        context, site = gathered(chosen, grammar, rng)
+        chosen, node = context.where(gathering, chosen), site.where(gathering, node)
     env.check()
 
     def propose(some: slice, products: bool, rng: Random) -> tuple[Population, Tensor]:
         weights = None if desired.weights is None else desired.weights[some]
-        asked = chosen[some], node[some], desired.target[some], weights
+        asked = chosen[some], afresh[some], node[some], desired.target[some], weights
         children, site = replace(proposer, rng=rng).children(*asked, products)
         return children, some.start + site
 

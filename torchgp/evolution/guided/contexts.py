@@ -1,21 +1,27 @@
-"""What is likely right in a long approximation: its round numbers, and its plain terms.
+"""What is likely right in a long approximation: its round numbers, and its plain parts.
 
-The other terms of a sum only mimic what the law has in their place. Clearing them leaves one site,
-at which the data can ask for that in one piece.
+The other terms of a sum, or factors of a product, only mimic what the law has in their place.
+Gathered into one subtree, they make one site at which the data can ask for that in one piece. So
+do all those that depend on one variable alone, which splits a separable law into smaller ones.
 """
 
+import torch
 from torch import Tensor
 
 from torchgp.engine.chains import chains
-from torchgp.engine.codes import ADD, CONSTANT, FIXED, PAD, POW, SUB
-from torchgp.engine.editing import compact
+from torchgp.engine.codes import ADD, CONSTANT, DIV, FIXED, MUL, PAD, POW, SUB
+from torchgp.engine.editing import apply, compact, splice
+from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
+from torchgp.evolution.guided.proposals import real_places
 from torchgp.evolution.randomness import Random
+from torchgp.rewriting.simplify import merge_constants
 
 TOLERANCES = (0.002, 0.05)  # within which a constant is taken for a round one, as a share of it
 LARGEST_ROUND = 4
-PLAIN_NODES = 9  # a term of this size is as likely right as not
+PLAIN_NODES = 9  # a term of this size is as likely right as not, as is a factor of half
 FITTED_NODES = 4  # what a constant that is not round counts as, there
+SEPARATING_SHARE = 0.4  # of sites, which gather by a variable
 
 
 def snapped(trees: Population, rng: Random) -> Population:
@@ -31,21 +37,33 @@ def snapped(trees: Population, rng: Random) -> Population:
     )
 
 
-def cleared(parents: Population, real: Tensor | bool, rng: Random) -> tuple[Population, Tensor]:
-    """Each parent with the doubtful terms of one sum taken out, and the node of a 1 in their place.
+def gathered(parents: Population, grammar: Grammar, rng: Random) -> tuple[Population, Tensor]:
+    """Each parent with some operands of one sum or product gathered, and the node that has them.
 
-    The sum is among the nodes that `real` marks. A parent with none is cleared whole.
+    That is the root, where a parent has none to gather.
     """
-    trees = snapped(parents, rng)
-    chain, root = chains(trees), trees.sizes[:, None] - 1
-    terms = ((chain.above == ADD) | (chain.above == SUB)) & ~chain.inside & real
-    weight = trees.contained(1 + (FITTED_NODES - 1) * (trees.codes == CONSTANT))
-    doubtful = terms & (weight > PLAIN_NODES * (0.5 * rng.normal(*weight.shape)).exp())
-    doubtful |= terms & (trees.codes == CONSTANT)
-    site = rng.among(doubtful * weight.square() / trees.depths.gather(1, chain.heads).square())
-    site = site[:, None].where(doubtful.any(1, keepdim=True), root)
-    is_site = trees.positions == site
-    gone = doubtful & (chain.heads == chain.heads.gather(1, site)) | is_site
-    codes = trees.codes.masked_fill(trees.inherited(gone) > 0, PAD).masked_fill(gone, FIXED)
-    node = ((codes != PAD) & (trees.positions < site)).sum(1)
-    return compact(trees, codes, is_site.double().where(gone, trees.constants)), node
+    trees, count = snapped(parents, rng), len(parents)
+    chain, tuned = chains(trees), trees.codes == CONSTANT
+    factors = (chain.above == MUL) | (chain.above == DIV)
+    operands = factors | (chain.above == ADD) | (chain.above == SUB)
+    operands &= ~chain.inside & real_places(trees, grammar)
+    weight = trees.contained(1 + (FITTED_NODES - 1) * tuned)
+    doubtful = weight > PLAIN_NODES * (0.5 * rng.normal(*weight.shape)).exp() / (1 + factors)
+    variable = trees.codes.gather(1, rng.among(trees.is_variable)[:, None])
+    alone = trees.contained(trees.is_variable & (trees.codes != variable)) == 0
+    chosen = operands & (alone.where(rng.happens(SEPARATING_SHARE, count, 1), doubtful) | tuned)
+    total = torch.zeros_like(weight).scatter_add_(1, chain.heads, weight * chosen)
+    head = rng.among(total.square() / trees.depths.clamp(min=1) ** 1.5)
+    own, start = operands & (chain.heads == head[:, None]), trees.start_of(head)
+    is_product = (own & factors).any(1)
+    within = (trees.positions >= start[:, None]) & (trees.positions <= head[:, None])
+
+    def without(gone: Tensor) -> Population:
+        codes = trees.codes.masked_fill(trees.inherited(gone) > 0, PAD).masked_fill(gone, FIXED)
+        constants = is_product[:, None].double().where(gone, trees.constants)
+        return merge_constants(compact(trees, codes * within, constants), grammar)
+
+    rest, site = without(own & chosen), without(own & ~chosen)
+    contexts = splice(trees, head, apply(torch.where(is_product, MUL, ADD), rest, site))
+    node, found = start + rest.sizes + site.sizes - 1, chosen.any(1)
+    return contexts.where(found, trees), node.where(found, trees.sizes - 1)

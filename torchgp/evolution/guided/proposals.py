@@ -16,7 +16,7 @@ from torchgp.engine.population import Population
 from torchgp.evolution.guided.library import Library
 from torchgp.evolution.guided.products import power_product, weighted_sum
 from torchgp.evolution.guided.regressions import best_fits
-from torchgp.evolution.guided.sites import MULTIPLY, Sites, moves, pose
+from torchgp.evolution.guided.sites import MULTIPLY, REPLACE, Sites, moves, pose
 from torchgp.evolution.randomness import Random
 
 GUESSED_FACTORS = 100  # the cheapest of the library
@@ -67,6 +67,7 @@ class Proposer:
     def children(
         self,
         parents: Population,
+        afresh: Tensor,
         given: Tensor,
         target: Tensor,
         weights: Tensor | None,
@@ -74,15 +75,16 @@ class Proposer:
     ) -> tuple[Population, Tensor]:
         """Children nearer to `target` (parents, rows), and the parent of each.
 
-        A `given` node is a mere factor of what is sought there. Where it is -1, any may change.
+        Where `afresh` holds, the parent is a mere factor. A `given` node other than -1 is replaced.
         """
         rng, listed, count = self.rng, moves(self.grammar, products), len(parents)
-        afresh = given >= 0
-        odds = tuple((m.odds, m.odds * (m.join == MULTIPLY and not m.linearised)) for m in listed)
-        move = rng.among(torch.tensor(odds, dtype=torch.float32).T[afresh.long()])
+        kinds = [(True, m.join == MULTIPLY and not m.linearised, m.join == REPLACE) for m in listed]
+        odds = torch.tensor(kinds).T * torch.tensor([m.odds for m in listed])
+        move = rng.by_row(odds, afresh + 2 * (given >= 0))
         places = (parents.codes != PAD) & real_places(parents, self.grammar)
         node = rng.among(places * (1.0 + (parents.arities > 0)))
-        node = given.where(afresh, node.where(~rng.happens(ROOT_SHARE, count), parents.sizes - 1))
+        node = node.where(~afresh & ~rng.happens(ROOT_SHARE, count), parents.sizes - 1)
+        node = given.where(given >= 0, node)
         emphasis = self._emphasis(target, weights)
         sites = pose(
             parents, node, listed, move, target, emphasis, self.data, self.grammar, self.backend

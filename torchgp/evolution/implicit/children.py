@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.backend import Backend
-from torchgp.engine.codes import FIRST_VARIABLE, MUL
+from torchgp.engine.codes import MUL
 from torchgp.engine.data import HOST, Data
 from torchgp.engine.devices import backend_for
 from torchgp.engine.editing import apply, splice, substitute, subtree
@@ -16,9 +16,8 @@ from torchgp.engine.linking import link
 from torchgp.engine.population import Population
 from torchgp.evolution.effort import approximates, breadth
 from torchgp.evolution.environment import Environment
-from torchgp.evolution.guided.contexts import cleared
+from torchgp.evolution.guided.contexts import gathered
 from torchgp.evolution.guided.enumerated import Enumerated
-from torchgp.evolution.guided.proposals import real_places
 from torchgp.evolution.guided.sites import PLAIN, REPLACE, ROOT, Move, View, inverse_views, pose
 from torchgp.evolution.implicit.atoms import atoms_for
 from torchgp.evolution.implicit.monomials import ORDERS, orders
@@ -35,7 +34,7 @@ ROWS, PROBE_ROWS = 384, 24
 EFFORT = 8_000  # of a batch at the least breadth, in the units of `Shape.cost`
 FUNCTIONS = (0, 1, 2, 1, 1, 2, 1)  # among the atoms, by turns
 NOISY_EVERY = 4  # generations, where the errors look like noise
-CLEARED_SHARE = 0.35  # of sites, which are in a good formula and not the whole of it
+GATHERED_SHARE = 0.45  # of sites, which are in a good formula and not the whole of it
 DONORS = 3  # the best ranks of each island, which with the archive lend their parts
 
 
@@ -50,14 +49,14 @@ def implicit_children(state: State, env: Environment, rng: Random) -> list[Offsp
     enumerated = samples.libraries[int(rng.number() * len(samples.libraries))]
     part = torch.tensor([enumerated.parts[state.generation % len(enumerated.parts)]])
     donors = Population.stack([state.archive.programs, state.population[state.rank < DONORS]])
-    clears = enumerated.factor is None and rng.number() < CLEARED_SHARE
-    parent = donors[rng.weighted(donors.sizes.double(), 1)] if clears else state.best
+    gathers = enumerated.factor is None and rng.number() < GATHERED_SHARE
+    parent = donors[rng.weighted(donors.sizes.double(), 1)] if gathers else state.best
     data = samples.many.changed(dtype=torch.float64)
     data = data[rng.uniform(len(data)).argsort()[:ROWS].to(data.X.device)]
     if (desired := scorer.desired(parent, part, data)) is None:
         return []
     root = parent.root_of(part)
-    context, node, inputs = _site(subtree(parent, root), clears, enumerated, grammar, rng)
+    context, node, inputs = _site(subtree(parent, root), gathers, enumerated, grammar, rng)
     if len(inputs) == 0:
         return []
     # These few rows are not worth a trip to another device.
@@ -75,17 +74,15 @@ def implicit_children(state: State, env: Environment, rng: Random) -> list[Offsp
 
 
 def _site(
-    parent: Population, clears: bool, enumerated: Enumerated, grammar: Grammar, rng: Random
+    parent: Population, gathers: bool, enumerated: Enumerated, grammar: Grammar, rng: Random
 ) -> tuple[Population, Tensor, Population]:
     """A tree, the node in it whose value is sought, and the inputs on which that depends."""
     context, node = grammar.constant(torch.ones(1)), torch.zeros(1, dtype=torch.long)
-    if clears:
-        context, node = cleared(parent, real_places(parent, grammar), rng)
+    if gathers:
+        context, node = gathered(parent, grammar, rng)
     elif enumerated.factor is not None:
         context, node = apply(MUL, enumerated.factor, context), enumerated.factor.sizes
-    columns = FIRST_VARIABLE + torch.arange(grammar.vocabulary.columns)[:, None]
-    before, after = ((each.codes == columns).sum(1) for each in (parent, context))
-    used = before > after * clears
+    used = columns_of(subtree(context, node) if gathers else parent)
     inputs = enumerated.inputs[(columns_of(enumerated.inputs) & used).any(1)]
     return context, node, inputs[:MOST_INPUTS]
 

@@ -69,7 +69,7 @@ class Relations:
         slopes = (self.columns @ (1 / self.values[:, 0, :, None]))[..., 0] * self.exponents[..., 0]
         return basis, inverse, (slopes[:, None] @ inverse)[:, 0] / self.values.shape[2]
 
-    def _combined(self, weights: Floats) -> Floats:
+    def _combined(self, weights: Ints) -> Floats:
         """(trials, sums, rows), for `weights` (trials, sums, terms) on the terms of F."""
         _, inverse, z = self._solved
         w = (inverse @ z[..., None]).mT / np.square(z).sum(1)[:, None, None]
@@ -90,7 +90,7 @@ class Relations:
         """
         basis, _, z = self._solved
         trials, atoms, count, rows = slopes.shape
-        values, own = self.values[:, 1:], self.exponents[..., 1:].mT
+        values, own = self.values[:, 1:], self.exponents[..., 1:].swapaxes(1, 2)
         slopes = slopes / self.sizes[:, 1:, None, None]
         shares = slopes / values[:, :, None]
         jacobian = (shares * self._combined(own)[:, :, None]).reshape(trials, -1, rows)
