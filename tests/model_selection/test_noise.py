@@ -114,7 +114,8 @@ def test_templates_and_groups_learn_it_too(fit):
     model = fit(x, y, 3, template="a*x0**b", arguments={"constants_by": group})
     assert model.noise_[0].kind == "proportional"
     found = [list(each.values()) for each in model.group_constants().values()]
-    assert np.array(found) == pytest.approx(np.c_[[3.3, 6.6, 9.9], [1.27] * 3], rel=0.02)
+    assert np.ravel(found) == pytest.approx([3.3, 6.6, 9.9], rel=0.02)
+    assert model.named_constants()["b"][0] == pytest.approx(1.27, rel=0.02)
 
 
 def test_a_named_loss_or_a_sigma_learns_nothing(fit):

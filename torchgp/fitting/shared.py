@@ -122,7 +122,7 @@ class Linearised(Objective):
 
     def __init__(self, whole: Objective, origin: Tensor) -> None:
         self.start, self.backend, self.precision = origin, whole.backend, whole.precision
-        self.total_weight, self._gram = whole.total_weight, whole.gram(origin)
+        self.total_weight, self._origin, self._gram = whole.total_weight, origin, whole.gram(origin)
 
     @staticmethod
     def moved(gram: Tensor, step: Tensor) -> Tensor:
@@ -136,7 +136,7 @@ class Linearised(Objective):
     def gram(
         self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
     ) -> Tensor:
-        return self.moved(self._gram, parameters - self.start)[..., : None if curvature else 1]
+        return self.moved(self._gram, parameters - self._origin)[..., : None if curvature else 1]
 
     def loss(self, parameters: Tensor) -> Tensor:
         return self.gram(parameters)[:, 0, 0] / self.total_weight

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torchgp.engine.population import Population
+from torchgp.language.expression import Expression
 from torchgp.language.front import Member
 from torchgp.language.noise import Noise
 from torchgp.model_selection.exactness import convinces
@@ -16,6 +17,8 @@ from torchgp.model_selection.noise import noise_about
 from torchgp.model_selection.pareto import shortfall, undominated
 from torchgp.model_selection.pick import FINALISTS, Choice
 from torchgp.model_selection.presentation import least_digits
+from torchgp.model_selection.sharing import with_shared_constants
+from torchgp.problems.groups import GroupScorer
 from torchgp.problems.scorer import Scorer
 from torchgp.problems.targets import TargetScorer
 
@@ -33,7 +36,11 @@ def results(choice: Choice, sampled: bool) -> dict[str, Any]:
     scorer, simplest = choice.scorer, choice.scorer.simplest()
     allowed = scorer.grammar.within_limits(simplest) & scorer.grammar.has_shapes(simplest)
     programs, table = Population.stack([choice.programs, simplest[allowed]]), scorer.table
-    if len(table) > SCREENING_ROWS and scorer.rows_apart:
+    if isinstance(scorer, GroupScorer):
+        places = _front(scorer.loss(programs, scorer.sample), scorer.sizes(programs), 0)
+        places += [*range(len(programs))[:FINALISTS], len(programs) - 1]
+        programs = with_shared_constants(programs[sorted(set(places))], scorer)
+    elif len(table) > SCREENING_ROWS and scorer.rows_apart:
         kept = undominated(scorer.loss(programs, table.thinned(SCREENING_ROWS)), programs.sizes)
         kept[:FINALISTS] = kept[-1] = True
         programs = programs[kept]
@@ -50,10 +57,8 @@ def results(choice: Choice, sampled: bool) -> dict[str, Any]:
 
     order = _front(loss.masked_fill((sizes > sizes[pick]) & choice.exact, math.inf), sizes, pick)
     front = _members(programs[order], scorer, loss[order])
-    ties = {
-        each.expression: each for each in _members(choice.ties[: None if pick == 0 else 0], scorer)
-    }
-    ties.pop(front[order.index(pick)].expression, None)  # with groups, constants are mere names
+    ties = {_form(each): each for each in _members(choice.ties[: None if pick == 0 else 0], scorer)}
+    ties.pop(_form(front[order.index(pick)]), None)
     found: dict[str, Any] = {
         "front": front,
         "pick": order.index(pick),
@@ -98,12 +103,22 @@ def _front(loss: Tensor, sizes: Tensor, pick: int) -> list[int]:
     return sorted(kept, key=points.__getitem__)
 
 
+def _form(member: Member) -> Expression:
+    """What tells one tie from another. With groups, the constants are fitted anew."""
+    formula = member.expression
+    return (
+        formula.with_constants(round(c, 2) for c in formula.constants) if member.groups else formula
+    )
+
+
 def _members(
     programs: Population, scorer: Scorer, loss: Tensor | None = None
 ) -> tuple[Member, ...]:
     if len(programs) == 0:
         return ()
     table = scorer.table
+    if loss is None and isinstance(scorer, GroupScorer):
+        programs = with_shared_constants(programs, scorer)
     members = scorer.shown(programs, scorer.loss(programs, table) if loss is None else loss, table)
     if not scorer.rows_apart:
         return tuple(members)

@@ -6,11 +6,14 @@ chi-squared by Q, with n groups beyond the first, then the best spread of those 
 """
 
 from dataclasses import replace
+from itertools import count
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from torchgp.engine.codes import FIXED
+from torchgp.engine.data import Data
 from torchgp.engine.population import Population
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, Objective
@@ -25,48 +28,58 @@ SLACK = 4.0  # by which the normal equations may overstate Q, in a constant that
 
 
 def with_shared_constants(programs: Population, scorer: GroupScorer) -> Population:
-    """Those that the groups are not shown to differ in become fixed, at their joint fit.
-
-    They are tried one by one, the most alike first.
-    """
-    table, groups = scorer.table, scorer.groups_in(scorer.table)
-    if not (scorer.shares_constants and groups > 1 and len(programs)):
+    """Those that the groups are not shown to differ in become fixed, at their joint fit."""
+    table, sample, groups = scorer.table, scorer.sample, scorer.groups_in(scorer.table)
+    if not (scorer.shares_constants and groups > 1 and scorer.tuned(programs).any()):
         return programs
     programs = _from_typical_group(programs, scorer)
-    fit = scorer.fit(programs, scorer.sample)
-    objective: Objective = scorer.by_group(programs, table, fit.tuned)
-    points = fit.parameters
-    if scorer.sample is not table:  # one pass over all rows tells enough
-        objective = Linearised(objective, points.flatten(0, 1))
-    untried = torch.arange(points.shape[2]) < fit.tuned.sum(1, keepdim=True)
-    shared = torch.zeros_like(untried)
-    if not untried.any():
-        return programs
-    points, loss = _joined(objective, points, shared, scorer)
-    variance = _variance(loss, scorer.observations(table) - groups * untried.sum(1), scorer)
-    first = loss
-
-    while untried.any():
-        rises, values = _expected(objective, points, shared)
-        untried &= _is_common(rises / variance[:, None] / SLACK, groups)
-        if not untried.any():
-            break
-        chosen = untried & (
-            rises.where(untried, torch.inf).argmin(1, True) == torch.arange(len(rises.T))
-        )
-        untried &= ~chosen
-        trial, tried = _joined(objective, values.where(chosen, points), shared | chosen, scorer)
-        kept = chosen.any(1) & _is_common((tried - loss) / variance, groups)
-        points, loss = trial.where(kept[:, None], points), tried.where(kept, loss)
-        shared |= chosen & kept[:, None]
+    fit = scorer.fit(programs, sample)
+    tuned = torch.arange(fit.parameters.shape[2]) < fit.tuned.sum(1, keepdim=True)
+    objective = scorer.by_group(programs, sample, fit.tuned)
+    points, shared, variance = _chosen(objective, fit.parameters, tuned, scorer, sample)
+    if sample is not table:  # near that fit, one pass over all rows tells enough
+        whole = Linearised(scorer.by_group(programs, table, fit.tuned), points.flatten(0, 1))
+        points, shared, _ = _chosen(whole, points, tuned, scorer, table)
 
     marks = fit.tuned & shared.gather(1, (fit.tuned.cumsum(1) - 1).clamp(min=0))
     fixed = fit.at(points[0].where(shared, points.median(0).values * OFF_ROUND))
     fixed = fixed.with_nodes(fixed.codes.masked_fill(marks, FIXED), fixed.constants)
-    # The scorer starts each group from the medians, and must find the same fit from there.
-    rise = (scorer.loss(fixed, scorer.sample) - fit.loss) * scorer.sample.total_weight
-    allowed = loss - first + SLACK * groups * shared.sum(1) * variance
-    return fixed.where(shared.any(1) & (rise <= allowed) & _keeps_rules(fixed, scorer), programs)
+    # The scorer starts each group from the medians, and must find as good a fit from there.
+    rise = (scorer.loss(fixed, sample) - fit.loss) * sample.total_weight / variance
+    kept = shared.any(1) & (rise <= 2 * SLACK * groups * shared.sum(1))
+    return fixed.where(kept & _keeps_rules(fixed, scorer), programs)
+
+
+def _chosen(
+    objective: Objective, points: Tensor, tuned: Tensor, scorer: GroupScorer, data: Data
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The joint fit, which of the `tuned` (programs, parameters) it shares, and its `_variance`.
+
+    All that look alike are tried together, and then the others one by one, the most alike first.
+    """
+    groups, untried, shared = len(points), tuned.clone(), torch.zeros_like(tuned)
+    points, loss = _joined(objective, points, shared, scorer)
+    variance = _variance(loss, scorer.observations(data) - groups * tuned.sum(1), scorer, data)
+    for turn in count():
+        rises, values = _expected(objective, points, shared)
+        rises = rises / variance[:, None]
+        untried &= _is_common(rises / SLACK, groups)
+        if not untried.any():
+            break
+        chosen = untried & one_hot(rises.where(untried, torch.inf).argmin(1), len(rises.T)).bool()
+        if turn == 0:
+            chosen |= untried & _is_common(rises, groups)
+        others = (chosen.sum(1) - 1).clamp(min=0)
+        # Several values that must suit each other are best taken from one group.
+        start = values.where(others[:, None] == 0, _typical(points)).where(chosen, points)
+        trial, tried = _joined(objective, start, shared | chosen, scorer)
+        kept = chosen.any(1) & _is_common((tried - loss) / variance - others * (groups - 1), groups)
+        points, loss = trial.where(kept[:, None], points), tried.where(kept, loss)
+        shared |= chosen & kept[:, None]
+        untried &= ~(chosen & (kept | (others == 0))[:, None])
+        if data is not scorer.table:  # a sample only finds the point near which to judge
+            break
+    return points, shared, variance
 
 
 def _keeps_rules(programs: Population, scorer: GroupScorer) -> Tensor:
@@ -77,11 +90,16 @@ def _keeps_rules(programs: Population, scorer: GroupScorer) -> Tensor:
 def _from_typical_group(programs: Population, scorer: GroupScorer) -> Population:
     """With one group's constants as the start of all, so that like terms take one order in all."""
     fit = scorer.fit(programs, scorer.sample)
-    points, middle = fit.parameters, fit.parameters.median(0).values
-    typical = ((points - middle).abs() / (points.abs() + middle.abs())).nansum(2).argmin(0)
-    moved = fit.at(points[typical, torch.arange(len(programs))] * OFF_ROUND)
+    moved = fit.at(_typical(fit.parameters) * OFF_ROUND)
     as_good = scorer.loss(moved, scorer.sample) <= (1 + SAME_LOSS) * fit.loss + scorer.least_loss
     return moved.where(as_good & _keeps_rules(moved, scorer), programs)
+
+
+def _typical(points: Tensor) -> Tensor:
+    """(programs, parameters): those of the group that is nearest to the medians."""
+    middle = points.median(0).values
+    distance = ((points - middle).abs() / (points.abs() + middle.abs())).nansum(2)
+    return points[distance.argmin(0), torch.arange(len(middle))]
 
 
 def _is_common(rise: Tensor, groups: int) -> Tensor:
@@ -90,12 +108,12 @@ def _is_common(rise: Tensor, groups: int) -> Tensor:
     return (rise <= others) | (saved < SPREAD_NATS)
 
 
-def _variance(sums: Tensor, freedom: Tensor, scorer: GroupScorer) -> Tensor:
+def _variance(sums: Tensor, freedom: Tensor, scorer: GroupScorer, data: Data) -> Tensor:
     """(programs,): the sum of losses that is 1 of chi-squared; NaN where the rows cannot tell."""
     if isinstance(scorer, ClassScorer):
         return torch.full_like(sums, 0.5)
-    sums = sums.clamp(min=float(scorer.least_loss * scorer.table.total_weight))
-    return (scorer.table.loss.degree / 2 * sums / freedom).where(freedom > 0, torch.nan)
+    sums = sums.clamp(min=float(scorer.least_loss * data.total_weight))
+    return (data.loss.degree / 2 * sums / freedom).where(freedom > 0, torch.nan)
 
 
 def _joined(

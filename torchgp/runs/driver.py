@@ -1,5 +1,6 @@
 """The one path from data to a model, for the estimator and the command line alike."""
 
+import logging
 import secrets
 import zlib
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ from torchgp.runs.record import Sample
 from torchgp.runs.signals import stop_on_signal
 from torchgp.settings import Settings
 from torchgp.settings.search import DEVICE_DEFAULTS
+from torchgp.tuning.ordering import in_order
 from torchgp.tuning.uncertainty import with_uncertainty
 
 if TYPE_CHECKING:
@@ -208,7 +210,7 @@ class Run:
         if self.system:  # whose finish has done all this, by shooting
             return result
         search, scorer = self.search, self.search.last_scorer
-        result, weighed = result.with_each(self._validated), None
+        result, weighed = self._in_order(result).with_each(self._validated), None
         if isinstance(scorer, TargetScorer):
 
             def weighed(data: Data) -> tuple[list[Data], Sequence[Weighting], Sequence[float]]:
@@ -217,6 +219,18 @@ class Run:
         given = scorer.table.loss, str(search.device), search.backend, weighed, result.pick
         front = with_uncertainty(result.front, self.problem, *given)
         return replace(result, front=front)
+
+    def _in_order(self, result: Result) -> Result:
+        """With the pick's interchangeable terms in one order in all groups, where rules allow."""
+        grammar = self.search.last_scorer.grammar
+        if self.group is None or grammar.rules_on_constants or grammar.prover:
+            return result
+        assert isinstance(self.problem, TableProblem)
+        front = list(result.front)
+        front[result.pick], notes = in_order(result.best, self.problem)
+        for note in notes if self.settings.template else ():
+            logging.getLogger("torchgp").info("Note: %s", note)
+        return replace(result, front=tuple(front))
 
     def _validated(self, member: Member) -> Member:
         scorer, held_out = self.search.last_scorer, self.held_out
