@@ -12,6 +12,8 @@ from torchgp.engine.derivatives import derivative_tables
 from torchgp.engine.kernels import kernel
 from torchgp.engine.linking import Linked, link_outputs
 from torchgp.engine.trees import Trees
+from torchgp.errors import SettingsError
+from torchgp.language.nodes import Variable
 from torchgp.language.shapes import TRENDS, Shapes
 
 PROVED, UNDECIDED, BROKEN = range(3)
@@ -41,6 +43,9 @@ class Prover:
     ) -> None:
         self.shapes, self.architecture = shapes, architecture
         self.required = [FIRST_VARIABLE + variables.index(name) for name in shapes.required]
+        for name in shapes.required if architecture.is_template else ():
+            if not any(Variable(variables.index(name)) in each for each in architecture.outputs):
+                raise SettingsError(f'required: the template has no place for "{name}"')
         self._domain = np.array([shapes.domain[name] for name in variables], float).reshape(-1, 2)
         ends = zip((1, -1), shapes.target_range, strict=True)
         conditions = [(0, 0, 0, 0.0), *((0, 0, sign, end) for sign, end in ends if end is not None)]

@@ -16,7 +16,7 @@ from torchgp.engine.editing import apply
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.linking import link_outputs, write_back
 from torchgp.engine.population import Population
-from torchgp.engine.prover import BROKEN, Counterexamples
+from torchgp.engine.prover import BROKEN, PROVED
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort
 from torchgp.fitting.penalised import Penalised
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from torchgp.problems.scorer import Refined, Scorer
 
 ROUNDS, ITERATIONS = 2, 3
-MOST_REPAIRS = 16  # in one batch, for the most promising
+MOST_REPAIRS = 20  # in one batch, for the most promising
 FEW_BOXES = 6  # that are searched for a counterexample
 #: A shape is asked to hold by as much as a change of this share in every constant could undo, so
 #: that it survives rounding. But a close fit is not moved by more than a few times its breach.
@@ -67,16 +67,16 @@ def _repaired(
     assert prover is not None
     outputs = link_outputs(programs, scorer.architecture, tuned)
     parameters, loss = outputs[0].parameters, loss.clone()  # which the outputs share
-    verdicts, pending = torch.zeros_like(programs.sizes), _most_promising(programs, loss)
+    verdicts, order = prover.verdicts(programs, boxes=1), _most_promising(programs, loss)
+    pending = order[verdicts[order] != PROVED][:MOST_REPAIRS]
     rounds = ROUNDS if effort.iterations and scorer.groups_in(data) == 1 else 0
     effort = replace(effort, iterations=ITERATIONS, damping=1e-7, tolerance=1e-6)
     known, margins = None, loss.new_zeros(0)
-    for turn in range(rounds + 1):
+    for turn in range(rounds + 1 if rounds and len(pending) else 0):
         verdicts[pending], new = prover.examine(outputs, pending, FEW_BOXES)
-        pending = pending[torch.isin(pending, new.owner)][:MOST_REPAIRS]
+        pending = pending[torch.isin(pending, new.owner)]
         if turn == rounds or len(pending) == 0:
             break
-        new = Counterexamples(*(each[torch.isin(new.owner, pending)] for each in new))
         known = new if known is None else known.joined(new)
         excess = prover.linearised(outputs, known).nan_to_num(0.0, 0.0, 0.0)
         reach = (excess[:, 1:] * parameters[known.owner]).abs().sum(1)
