@@ -1,5 +1,6 @@
 """What each part of the search is worth: clean laws, noisy laws and real tables without it."""
 
+import math
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -26,6 +27,13 @@ PARTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "invented-terms": ({"invented_terms": 0}, {}),
     "reuse": ({"reuse": False}, {}),
     "symmetries": ({"symmetries": False}, {}),
+    "implicit-relations": ({"implicit": False}, {}),
+    "gathering": (
+        {},
+        {f"{EVOLUTION}.{each}.children.GATHERED_SHARE": 0.0 for each in ("guided", "implicit")},
+    ),
+    "protected-roots": ({}, {f"{EVOLUTION}.guided.domains.MOST_OUTSIDE": 0.0}),
+    "widening": ({}, {f"{EVOLUTION}.effort.WIDEST": 1.0}),
     "random-variation": ({}, {f"{EVOLUTION}.breeding.random_children": lambda *_: []}),
     "closed-form-weights": (
         {},
@@ -48,6 +56,7 @@ PARTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 }
 #: Short formulas, and those without a sum, are found whatever is taken out.
 LEAST_OPERATORS = 8
+LAWS, KINDS = ("feynman", "tuning", "further"), ("clean", "noisy", "tables")
 NOISE, TABLE_ROWS = 0.01, 1000
 
 
@@ -85,9 +94,12 @@ def main() -> None:
     parser = options.parser(__doc__, seconds=1)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--seeds", type=options.positive, default=3)
+    parser.add_argument("--suite", nargs="+", choices=suites.SUITES, default=LAWS)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    parser.add_argument("--every", type=options.positive, default=1, help="every Nth law")
     args = parser.parse_args()
-    everything = (suites.load(suite, args.data) for suite in ("feynman", "tuning", "further"))
-    laws = [problem for suite in everything for problem in suite if is_hard(problem)]
+    everything = (suites.load(suite, args.data) for suite in args.suite)
+    laws = [problem for suite in everything for problem in suite if is_hard(problem)][:: args.every]
     folder, tool = args.data / "blackbox", Tool("torchgp", args.seconds)
     names = [row["name"] for row in datasets.read_rows(folder / "_index.csv")]
     print(
@@ -106,6 +118,7 @@ def main() -> None:
                 ("tables", names[turn :: args.seeds]),
             )
             for problem in problems
+            if kind in args.kinds
         ]
         work, found = partial(measure, seconds=args.seconds, folder=folder), defaultdict(list)
         for (_, kind, _, seed), outcome in options.run_fits(work, tasks, tool, args.jobs):
@@ -114,10 +127,9 @@ def main() -> None:
         clean, noisy = (
             f"{sum(r['exact'] for r in found[k])}/{len(found[k])}" for k in ("clean", "noisy")
         )
-        seconds = geometric_mean(
-            r["seconds"] if r["exact"] else args.seconds for r in found["clean"]
-        )
-        left = geometric_mean(min(1 - r["r2"], 1) for r in found["tables"])
+        times = [r["seconds"] if r["exact"] else args.seconds for r in found["clean"]]
+        seconds = geometric_mean(times) if times else math.nan
+        left = geometric_mean([min(1 - r["r2"], 1) for r in found["tables"]] or [math.nan])
         print(f"| {part} | {clean} | {seconds:.2f} | {noisy} | {left:.4f} |", flush=True)
 
 

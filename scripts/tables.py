@@ -5,12 +5,14 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from statistics import mean, median
+from typing import Any
 
 from bench import datasets, formulas, judge, options, results
 from bench.tools import TOOLS, Tool
 from bench.workers import Record
 
 LEVEL = 0.005  # of median R²
+SHORT = 20  # SymPy nodes
 FAILED = {"r2": -math.inf, "size": None}
 
 Sets = dict[str, list[Record]]
@@ -24,12 +26,20 @@ def solve(task: tuple[str, int], folder: Path, tool: Tool, seed: int, most: int 
     fit, seconds = tool.fit(rows.X_train[:most], rows.y_train[:most], seed + split)
     return {
         "r2": judge.r_squared(rows.y_test, fit.predict(rows.X_test)),
+        "short_r2": short_r2(fit.model, rows) if tool.name == "torchgp" else None,
         "train_r2": judge.r_squared(rows.y_train[:most], fit.predict(rows.X_train[:most])),
         "size": formulas.size(fit.formula),
         "seconds": seconds,
         "generations": fit.generations,
         "formula": formulas.display(fit.formula, variables),
     }
+
+
+def short_r2(model: Any, rows: datasets.Split) -> float:
+    """The test R² of the front's best formula, by its training loss, of `SHORT` nodes or fewer."""
+    options = (model.with_size(member.size) for member in reversed(model.front_))
+    short = next(each for each in options if formulas.size(each.sympy()) <= SHORT)
+    return judge.r_squared(rows.y_test, short.predict(rows.X_test))
 
 
 def line(record: Record) -> str:
@@ -69,12 +79,14 @@ def summary(sets: Sets) -> str:
     fits = [fit for group in sets.values() for fit in group]
     scores = [set_r2(group) for group in sets.values()]
     sizes = [size for size in map(set_size, sets.values()) if not math.isnan(size)]
+    known = ([fit["short_r2"] for fit in group if fit.get("short_r2")] for group in sets.values())
+    short = [median(each) for each in known if each]
     return (
         f"{fits[0]['tool']}, {fits[0]['budget']:g} s: median R² {median(scores):#.4g},"
         f" mean size {mean(sizes or [math.nan]):.1f}, R² below zero on"
         f" {sum(score < 0 for score in scores)} of {len(sets)} sets"
         f" and {sum(fit['r2'] < 0 for fit in fits)} of {len(fits)} fits"
-    )
+    ) + (f"; median R² within {SHORT} nodes {median(short):#.4g}" if short else "")
 
 
 def report(records: list[Record]) -> str:

@@ -9,9 +9,17 @@ LISTED_ROWS = 12
 
 
 def noise_lines(result: Result, targets: Sequence[str], most: int = LISTED_ROWS) -> Iterator[str]:
-    """A line for each target whose noise was learnt, and one for any rows that were set aside."""
+    """Whether the errors are misfit, the noise of each target, and any rows that were set aside."""
+    if result.approximate and result.stop_reason == "exact":
+        yield "an approximation: it matches every digit, but is too long to be trusted as the law"
+    elif result.approximate:
+        yield (
+            "an approximation, not the law: neighbouring rows share its errors, so they are "
+            "misfit and not noise"
+        )
     for noise, target in zip(result.noise, targets, strict=False):
-        yield f"noise{f' of {target}' * (len(targets) > 1)}: {noise}"
+        word = "errors" if result.approximate else "noise"
+        yield f"{word}{f' of {target}' * (len(targets) > 1)}: {noise}"
     if count := len(result.outliers):
         listed = ", ".join(str(row + 1) for row in result.outliers[:most])
         yield (

@@ -67,6 +67,11 @@ class Fitted:
         """The training rows that were set aside as gross errors, counted from 0."""
         return self._model().result.outliers
 
+    @property
+    def approximate_(self) -> bool:
+        """Whether the formula evidently only approximates the law behind the data."""
+        return self._model().result.approximate
+
     def with_size(self, size: int) -> "Model":
         """A model that uses the member of the front with `size` nodes."""
         model, sizes = self._model(), [member.size for member in self.front_]

@@ -97,6 +97,7 @@ class StoredModel(_Record):
     guesses: _Row[_StoredMember] = ()
     noise: _Row[_StoredNoise] = ()
     outliers: _Row[_Count] = ()
+    approximate: bool = False
     shapes: Shapes | None = None
     generations: _Count
     evaluations: _Count
@@ -136,6 +137,7 @@ _SEARCH = (
     "stop_reason",
     "polished",
     "outliers",
+    "approximate",
     "shapes",
 )
 _TABLE = ("target", "settings", "variables", "task", "group", "other_values", "encoded", "system")
