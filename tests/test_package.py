@@ -37,7 +37,7 @@ assert "sympy" not in sys.modules
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
-LAYERS = ["estimators", "sweeps", "report", "runs", "display", "dynamics", "tuning", "io", "export"]
+LAYERS = ["estimators", "sweeps", "report", "runs", "display", "tuning", "dynamics", "io", "export"]
 LAYERS += ["evolution", "model_selection", "problems", "fitting", "rewriting"]
 LAYERS += ["engine", "settings", "language", "errors"]
 

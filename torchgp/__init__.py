@@ -81,6 +81,7 @@ if TYPE_CHECKING:
     from torchgp.settings.table import OutputOptions as OutputOptions
     from torchgp.settings.table import TableOptions as TableOptions
     from torchgp.sweeps.sweep import Sweep as Sweep
+    from torchgp.tuning.given_system import GivenSystem as GivenSystem
     from torchgp.tuning.tune import formula_columns as formula_columns
     from torchgp.tuning.tune import formula_target as formula_target
     from torchgp.tuning.tune import tune as tune
@@ -135,6 +136,7 @@ _EXPORTS = {
     "settings": "Settings",
     "settings.table": "OutputOptions STDIN TableOptions",
     "sweeps.sweep": "Sweep",
+    "tuning.given_system": "GivenSystem",
     "tuning.tune": "formula_columns formula_target tune",
     "tuning.tuned": "Tuned",
 }

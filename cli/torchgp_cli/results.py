@@ -156,7 +156,7 @@ def _print_pick(model: Model, screen: Console, errors: bool) -> None:
         screen.print(printable(line), style=PICKED, soft_wrap=True)
     notes = [f"with {_signature(op)} = {op.body}" for op in formula.operators if op.body]
     if named := model.named_constants():
-        values = (f"{name} = {_measured(*each, screen)}" for name, each in named.items())
+        values = (f"{name} = {measured(*each, screen)}" for name, each in named.items())
         notes.append(f"It is {model.equation()}, with {', '.join(values)}")
     notes += [_meaning(model)] if model.classes else []
     notes += start_lines(model)
@@ -194,7 +194,7 @@ def _meaning(model: Model) -> str:
     return f"{model.target} is {high} where this is above 0, and else {low}."
 
 
-def _measured(value: float, error: float | None, screen: Console) -> str:
+def measured(value: float, error: float | None, screen: Console) -> str:
     sign = "\N{PLUS-MINUS SIGN}" if screen.encoding.startswith("utf") else "+-"
     if not error:
         return f"{value:.{DIGITS}g}"
@@ -208,7 +208,7 @@ def print_groups(model: Model, screen: Console, errors: dict[str, dict[str, floa
     if names := list(next(iter(groups.values()))):
         shown = list(groups.items())[:MOST_GROUPS]
         rows = (
-            [label, *(_measured(own[name], errors[label][name], screen) for name in names)]
+            [label, *(measured(own[name], errors[label][name], screen) for name in names)]
             for label, own in shown
         )
         screen.print("", table(screen, [str(model.group), *names], rows), "")

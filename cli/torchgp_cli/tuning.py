@@ -34,6 +34,7 @@ class Source(NamedTuple):
     group: str | None
     encode: list[str]
     dates: str | None
+    time: str | None
 
 
 def defaults(path: Path, options: Sequence[str]) -> dict[str, Any]:
@@ -132,10 +133,17 @@ def tune_table(
     known: dict[str, Any],
     **options: Any,
 ) -> "torchgp.Tuned":
-    target, encode = source.target or torchgp.formula_target(formula), names(source.encode)
-    model = formula if isinstance(formula, Model) else None
     if source.dates not in (None, "dmy", "mdy"):
         raise SettingsError(f'--dates must be dmy or mdy, not "{source.dates}"')
+    if (system := torchgp.GivenSystem.of(formula, operators)) is not None:
+        series = _series(system, source)
+        return _tune(formula, series, target=source.target, operators=operators, **known, **options)
+    if source.time is not None:
+        raise SettingsError(
+            "--time is for differential equations; write them as x' = -k*x; y' = k*x"
+        )
+    target, encode = source.target or torchgp.formula_target(formula), names(source.encode)
+    model = formula if isinstance(formula, Model) else None
 
     def needed(columns: list[str]) -> list[str]:
         roles = {source.weights: "the column of --weights", source.sigma: "the column of --sigma"}
@@ -178,23 +186,39 @@ def tune_table(
         complain("warning", f"dropped {counted(table.dropped_rows, 'row')} with empty cells")
     if model and model.group is not None and source.group is None:
         complain("note", f'all rows are fitted as one group, whatever their "{model.group}"')
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the fit has not converged")  # the result says so too
-        fit = torchgp.tune(
-            formula,
-            table.X,
-            table.y,
-            weights=table.weights,
-            sigma=table.sigma,
-            variables=table.variables,
-            target=str(table.target),
-            group=None if source.group is None else table.labels[source.group],
-            operators=operators,
-            **known,
-            **options,
-        )
+    fit = _tune(
+        formula,
+        table.X,
+        table.y,
+        weights=table.weights,
+        sigma=table.sigma,
+        variables=table.variables,
+        target=str(table.target),
+        group=None if source.group is None else table.labels[source.group],
+        operators=operators,
+        **known,
+        **options,
+    )
     result = replace(fit.model.result, outliers=table.numbered(fit.model.outliers_))
     encoded = (*fit.model.encoded, *table.encoded)
     return replace(
         fit, model=replace(fit.model, result=result, group=source.group, encoded=encoded)
     )
+
+
+def _series(system: "torchgp.GivenSystem", source: Source) -> Any:
+    own = system.model.system if system.model else None
+    if (time := source.time or (own and own.time)) is None:
+        raise SettingsError("these are differential equations; name the column of times in --time")
+    options = source._asdict() | {"time": time, "encode": names(source.encode)}
+    options |= {"target": system.measured, "features": system.inputs}
+    table = torchgp.read_series(options.pop("data"), remade=own.inputs if own else (), **options)
+    for note in table.notes:
+        complain("note", note)
+    return table
+
+
+def _tune(*arguments: Any, **options: Any) -> "torchgp.Tuned":
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the fit has not converged")  # the result says so too
+        return torchgp.tune(*arguments, **options)

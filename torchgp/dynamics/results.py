@@ -21,9 +21,9 @@ from torchgp.model_selection.front import MOST_OUTLIERS
 from torchgp.model_selection.pick import MOST_TIES, TIE_NATS
 from torchgp.model_selection.polish import REWRITES
 
-#: Segments stay apart if joining them multiplies the sum of squares by more than this.
-JOINING = 2.5
-MOST_STEPS = 20_000  # for each segment that was joined
+#: Segments stay apart if joining them multiplies the sum of squares by more than this: a false
+#: minimum would spoil the constants. A series of few segments has few of those.
+JOINING, FEW_JOINING, FEW_SEGMENTS = 1.3, 5.0, 3
 MOST_MEMBERS, MEMBER_ROWS = 12, 4_000_000  # of the front; and members times rows
 
 
@@ -57,7 +57,9 @@ def results(
     fitted = [
         pick,
         *judge.fitted(
-            rest, replace(segments, most_steps=400 * len(whole)), 8 if rows is whole.series else 2
+            rest,
+            replace(segments, most_steps=segments.most_steps // 10),
+            8 if rows is whole.series else 2,
         ),
     ]
     best, *members = (
@@ -87,22 +89,28 @@ def results(
     return found
 
 
+def joining_limit(squares: float, segments: Segments, whole: Segments) -> float:
+    """The most that `segments` may lose by being joined in pairs. They began as `whole`."""
+    few = len(whole) <= FEW_SEGMENTS * (len(whole.series.edges) - 1)
+    freed = len(segments) * len(segments.sizes) / segments.scatter.observations
+    return (FEW_JOINING if few else JOINING + 2 * freed) * (squares + segments.scatter.floor)
+
+
 def _extended(
     pick: Candidate, selection: Selection, whole: Segments, rows: Series
 ) -> tuple[Candidate, Segments]:
     """Fitted to all `rows`, in as few segments as it can follow."""
     judge, curves, loss = selection.judge, selection.curves, selection.loss
-    segments = replace(selection.segments, most_steps=MOST_STEPS)
+    segments = selection.segments.closely
     if len(whole) > len(segments):
-        segments = replace(whole, most_steps=MOST_STEPS)
+        segments = whole.closely
         (pick,) = judge.fitted([replace(pick, starts=curves.states(*whole.firsts()))], segments, 10)
         segments = relearnt(judge, pick, segments, curves, loss)
     (pick,) = judge.fitted([pick], segments, 20)
     while len(longer := segments.joined()) < len(segments):
-        longer = replace(longer, most_steps=2 * segments.most_steps)
         tried = replace(pick, starts=pick.starts[segments.shared_with(longer)])
         (tried,) = judge.fitted([tried], longer, 30 if len(whole.series) < 5000 else 8)
-        if not tried.squares < JOINING * (pick.squares + segments.scatter.floor):
+        if not tried.squares < joining_limit(pick.squares, segments, whole):
             break
         pick, segments = tried, longer
     if rows is not whole.series:

@@ -30,6 +30,7 @@ from torchgp.language.system import Start
 MOTION = 14.0
 LEAST_TIMES = 5  # in a segment
 NUDGE = 1e-7
+MOST_STEPS = 20_000  # in a segment, where a fit is worth the time
 ESCAPE = 1e4  # times a state's usual size, at which it has blown up
 LARGE_SOLVE = 100  # parameters, from which LAPACK is the faster
 
@@ -44,6 +45,7 @@ class Segments:
     scatter: Scatter
     sizes: Floats  # (states,): the usual size of each; infinite if that is unknown
     most_steps: int = 400
+    loosest: float = 2e-5  # tolerance, however noisy the series is
 
     @classmethod
     def along(cls, curves: Curves, drive: Drive) -> Self:
@@ -98,6 +100,11 @@ class Segments:
             self, series=rows, edges=np.append(np.flatnonzero(firsts), len(rows)), scatter=scatter
         )
 
+    @property
+    def closely(self) -> Self:
+        """For the last fits: a chaotic one must not lean on the integrator's own errors."""
+        return replace(self, most_steps=max(self.most_steps, MOST_STEPS), loosest=1e-9)
+
     def shared_with(self, other: "Segments") -> np.ndarray:
         """(segments,): marks those that begin on the same row as one of the `other`."""
         return np.isin(*(each.series.numbers[each.edges[:-1]] for each in (self, other)))
@@ -106,7 +113,9 @@ class Segments:
         """With the segments of each trajectory joined in pairs."""
         owner = self.series.trajectory[self.edges[:-1]]
         even = (np.arange(len(self)) - np.searchsorted(owner, owner)) % 2 == 0
-        return replace(self, edges=self.edges[np.append(even, True)])
+        return replace(
+            self, edges=self.edges[np.append(even, True)], most_steps=2 * self.most_steps
+        )
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -126,7 +135,7 @@ class Segments:
         """The kernel's, which are the same for every system."""
         series, owner, pieces = self.series, self.firsts()[0], self.drive.edges
         spans = np.column_stack([self.edges[:-1], self.edges[1:], pieces[owner], pieces[owner + 1]])
-        tolerance = min(max(1e-3 * self.scatter.share, 1e-11), 2e-5)
+        tolerance = max(min(1e-3 * self.scatter.share, self.loosest), 1e-11)
         known = np.where(np.isfinite(self.sizes), self.sizes, 1e-3 * min(self.sizes.min(), 1e3))
         limits = np.array([1e-2 * tolerance * known, ESCAPE * self.sizes])
         rows = series.times, np.nan_to_num(series.values), self.scatter.roots

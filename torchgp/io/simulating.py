@@ -40,6 +40,7 @@ def simulate(
     inputs: Any,
     method: str,
     tolerance: float,
+    most_steps: int = MOST_STEPS,
 ) -> Floats:
     """As `Model.simulate`."""
     from scipy import integrate  # slow to import
@@ -67,7 +68,7 @@ def simulate(
     if len(knots) > 1:  # so that no pulse is stepped over
         limits["max_step"] = 2 * np.median(np.diff(knots))
     time, state, done = times[0], start, int(np.searchsorted(ahead, ahead[0], "right"))
-    values[order[:done]], steps = start, MOST_STEPS + 4 * len(knots)
+    values[order[:done]], steps = start, most_steps + 4 * len(knots)
     # An implicit method may step where a formula is undefined. RK45 then finds the very place.
     for name in dict.fromkeys([method, "RK45"]):
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

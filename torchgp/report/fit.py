@@ -7,6 +7,7 @@ from torchgp.errors import SettingsError, unknown
 from torchgp.io.model import Model
 from torchgp.language.front import Member
 from torchgp.report.classes import class_views
+from torchgp.report.dynamics import dynamics_views
 from torchgp.report.panels import View
 from torchgp.report.regression import regression_views
 from torchgp.report.rows import Rows
@@ -16,12 +17,18 @@ AXES = ("auto", "log", "linear")
 VIEWS: dict[str, Callable[[Model, Rows], Iterator[View]]] = {
     "regression": regression_views,
     "classification": class_views,
+    "dynamics": dynamics_views,
 }
 
 
 def targets_of(model: Model) -> tuple[str, ...]:
     """Each has its own view. A classifier's formulas share one."""
-    return (model.target,) if model.classes else model.outputs
+    return (model.target,) if model.classes else model.measured
+
+
+def every_view(model: Model, rows: Rows) -> Iterator[View]:
+    """Of the formula that `model` uses."""
+    return VIEWS["dynamics" if model.system else model.task](model, rows)
 
 
 def alone(model: Model, member: Member) -> Model:
@@ -35,7 +42,7 @@ def views_of(model: Model, rows: Rows, target: str | None = None) -> list[View]:
     """Of the picked formula: for one `target`, or for each."""
     if target is not None and target not in targets_of(model):
         raise SettingsError(unknown("target", target, targets_of(model)))
-    views = VIEWS[model.task](alone(model, model.result.best), rows)
+    views = every_view(alone(model, model.result.best), rows)
     return [view for view in views if target in (None, view.target)]
 
 

@@ -12,7 +12,7 @@ from torchgp.export.mathml import MathML
 from torchgp.export.printer import Text
 from torchgp.io.model import Model
 from torchgp.language.expression import Expression
-from torchgp.report.fit import VIEWS
+from torchgp.report.fit import every_view
 from torchgp.report.listings import Listing, bounded, first_of
 from torchgp.report.panels import Panel, View, number
 from torchgp.report.rows import Rows
@@ -44,7 +44,7 @@ class Formula:
 def formula_of(model: Model, rows: Rows | None, role: str) -> Formula:
     """Of the member that `model` uses."""
     member, expression = model.result.best, model.expression_
-    is_drawn, scores = expression.size <= MAX_NODES, training_scores(member, model.outputs)
+    is_drawn, scores = expression.size <= MAX_NODES, training_scores(member, model.measured)
     return Formula(
         role=role,
         scores=scores | table_scores(model, rows) if rows and rows.table else scores,
@@ -53,7 +53,7 @@ def formula_of(model: Model, rows: Rows | None, role: str) -> Formula:
         typeset=Markup(_Equations(model).element()) if is_drawn else None,
         fitted_as=bounded(model.equation()) if member.transform or any(member.names) else "",
         constants=list(filter(None, [_standard_errors(model), _group_constants(model)])),
-        views=list(islice(VIEWS[model.task](model, rows), MAX_TARGETS)) if rows else [],
+        views=list(islice(every_view(model, rows), MAX_TARGETS)) if rows else [],
         tree=tree_panel(expression, model.outputs) if is_drawn else None,
     )
 
@@ -65,6 +65,8 @@ def meaning(model: Model) -> str:
         return f"The log odds that {model.target} is “{second}” and not “{first}”."
     if model.classes:
         return "Each class has a score. The highest wins, and a softmax gives the probabilities."
+    if model.system:
+        return f"A prime is a derivative by {model.system.time}. The scores are the solution's."
     return "" if model.group is None else f"Each value of “{model.group}” has constants of its own."
 
 

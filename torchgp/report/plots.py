@@ -19,6 +19,7 @@ from torchgp.report.fit import check_axes, views_of
 from torchgp.report.panels import TEMPLATE, Panel, label, title
 from torchgp.report.rows import Rows
 from torchgp.report.search import front_panel, history_panels, listed
+from torchgp.report.solutions import given_series
 from torchgp.report.source import TableToPlot, record_of, rows_of_run, with_outliers
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ _ROW_HEIGHT, _COLUMNS = 380, 3
 def plot_front(model: Source) -> Figure:
     """Loss against size, with a ring round the pick, and any ties and guesses."""
     found = _model(model)
-    return _figure([[front_panel(listed(found.result), found.result, found.outputs)]])
+    return _figure([[front_panel(listed(found.result), found.result, found.measured)]])
 
 
 def plot_fit(
@@ -52,6 +53,7 @@ def plot_fit(
 
     A run folder has rows of its own. `groups` gives each row's label to a model with groups,
     `sigma` its error bar, and `target` chooses one of a team's. `axes` may be "log" or "linear".
+    For differential equations `X` is the times, with any inputs after them, and `y` the states.
     """
     views = views_of(*_fit(model, X, y, groups, sigma, weights), target)
     check_axes(axes, views)
@@ -108,6 +110,8 @@ def _fit(source: Any, X: Any, y: Any, groups: Any, *weighing: Any) -> tuple[Mode
             return model, rows
     if X is None or y is None:
         raise DataError("there are no rows to plot: pass both X and y")
+    if model.system:
+        return model, given_series(model, X, y, groups, *weighing)
     if names := column_names(X):
         groups = X[model.group] if groups is None and model.group in names else groups
         X = named_columns(X, model.variables, range(len(model.variables)), model.other_values)

@@ -53,7 +53,7 @@ class RunPage:
             title=self._title(),
             facts=self._facts(),
             findings=self._findings(),
-            front=front_panel(shown, model.result, model.outputs),
+            front=front_panel(shown, model.result, model.measured),
             front_note="The best formula of each size." + thinned * (len(shown) < len(members)),
             columns=list(dict.fromkeys(name for each in formulas for name in each.scores)),
             formulas=formulas,
@@ -71,7 +71,7 @@ class RunPage:
     def _findings(self) -> list[str]:
         """What the search learnt besides the pick."""
         result = self.model.result
-        lines = list(noise_lines(result, self.model.outputs, _MAX_SET_ASIDE))
+        lines = list(noise_lines(result, self.model.measured, _MAX_SET_ASIDE))
         if result.outliers:
             lines[-1] += ". The fit and its training scores leave out what is set aside"
         lines += result.shapes.lines() if result.shapes else []

@@ -13,6 +13,7 @@ from torchgp.io.model import Model
 from torchgp.language.front import Member
 from torchgp.report.panels import number
 from torchgp.report.rows import Floats, Rows, predictions
+from torchgp.report.solutions import solution
 from torchgp.tuning.left_side import transformed
 
 _NAME_LENGTH = 24
@@ -36,9 +37,9 @@ def table_scores(model: Model, rows: Rows) -> dict[str, str]:
     else:
         r2 = r_squared(rows, predicted).tolist()
         member = replace(member, r2=r2[0], r2_by_target=tuple(r2) * (len(r2) > 1))
-        undefined = _undefined(np.isnan(predicted.sum(1)))
+        undefined = "" if model.system else _undefined(np.isnan(predicted.sum(1)))
     [table] = distinct([str(rows.table)], _NAME_LENGTH)
-    scores = _goodness(member, model.outputs).items()
+    scores = _goodness(member, model.measured).items()
     return {f"{name} on {table}": text + undefined for name, text in scores}
 
 
@@ -64,13 +65,18 @@ def described(model: Model, rows: Rows) -> list[str]:
         if rows.sigma is not None:
             scores.append(f"χ² per row {np.mean((errors / rows.sigma[kept]) ** 2):.3g}")
         scores[0] = f"for {transform.left}: {scores[0]}" if transform else scores[0]
-        found.append(f"{', '.join(scores)} on {name}{_undefined(np.isnan(own))}")
+        found.append(
+            f"{', '.join(scores)} on {name}" + _undefined(np.isnan(own)) * (not model.system)
+        )
     return found
 
 
 @np.errstate(all="ignore")
 def as_fitted(model: Model, rows: Rows) -> tuple[Rows, Floats]:
     """The rows and their predictions, as the fit saw them: through its left side, if it has one."""
+    if model.system:  # a gap counts as a row without a prediction
+        solved = np.where(np.isnan(rows.y), np.nan, solution(model, rows).predicted)
+        return replace(rows, y=np.nan_to_num(rows.y)), solved
     predicted = predictions(model, rows.X, rows.groups)
     if (transform := model.result.best.transform) is None:
         return rows, predicted

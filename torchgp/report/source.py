@@ -13,6 +13,7 @@ from torchgp.errors import DataError
 from torchgp.io.model import Model
 from torchgp.report.rows import Rows
 from torchgp.report.scores import as_fitted, r_squared
+from torchgp.report.solutions import sampled_series, table_series
 from torchgp.runs.history import FIELDS
 from torchgp.runs.record import RunRecord, Sample
 from torchgp.runs.storage import HISTORY, reading
@@ -68,7 +69,7 @@ def rows_of_run(model: Model, record: RunRecord | None, table: TableToPlot) -> R
 
 def with_outliers(model: Model, rows: Rows) -> Rows:
     """Marks the rows that were set aside, if the pick's R² shows that these are the same rows."""
-    if not model.outliers_:
+    if not model.outliers_ or model.system:
         return rows
     marked = rows.marked(model.outliers_)
     r2 = r_squared(*as_fitted(model, marked)).mean()
@@ -77,6 +78,8 @@ def with_outliers(model: Model, rows: Rows) -> Rows:
 
 
 def _sampled(model: Model, sample: Sample) -> Rows:
+    if model.system:
+        return sampled_series(model, sample)
     y = np.array(model.classes, object)[sample.y.astype(int)] if model.classes else sample.y
     groups = None if model.group is None else sample.labels
     weights = sample.weights if sample.sigma is None else None
@@ -92,6 +95,11 @@ def _read(model: Model, table: TableToPlot, config: dict[str, Any]) -> Rows:
     from torchgp.io.tables.labels import unlabelled
 
     path, count = Path(table.data or ""), len(model.variables)
+    if model.system:
+        rows = table_series(
+            model, path, table.decimal, config.get("dates"), _weighing(model, table, config)
+        )
+        return replace(rows, table=source_name(path.name))
     how: dict[str, Any] = {"decimal": table.decimal, "known": model.known_inputs}
     weighing = _weighing(model, table, config)
     columns = [*model.variables, *(() if model.classes else model.outputs), *weighing.values()]

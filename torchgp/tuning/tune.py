@@ -24,6 +24,7 @@ from torchgp.settings import Settings
 from torchgp.tuning.assessment import assess
 from torchgp.tuning.covariance import independent, unit_factor
 from torchgp.tuning.forms import programs_of, whole_exponents
+from torchgp.tuning.given_system import GivenSystem
 from torchgp.tuning.group_assessment import assess_groups
 from torchgp.tuning.group_solving import GroupSolver
 from torchgp.tuning.group_surface import GroupSurface
@@ -44,7 +45,7 @@ TOLERANCE = 1e-14
 _ENCODED = 'encoded into inputs such as "{0}=VALUE" or "{0} [days]"'
 _KEYWORDS = (
     *("init", "bounds", "fix", "starts", "iterations", "weights", "sigma", "variables"),
-    *("group", "shared", "encode"),
+    *("group", "shared", "encode", "inputs"),
 )
 _SETTINGS = (
     *("loss", "huber_delta", "quantile", "optimiser", "learning_rate"),
@@ -56,7 +57,7 @@ _SETTINGS = (
 def tune(
     formula: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     init: Mapping[str, float] | None = None,
     bounds: Mapping[str, Limits] | None = None,
@@ -70,6 +71,7 @@ def tune(
     variables: Sequence[str] | None = None,
     target: str | None = None,
     encode: Iterable[str] = (),
+    inputs: Any = None,
     operators: Iterable[Operator] = (),
     **settings: Any,
 ) -> Tuned:
@@ -82,14 +84,42 @@ def tune(
     With `group`, a column's name or a label for each row, each group has its own constants but for
     those named in `shared`. The text columns in `encode` become inputs such as `"colour=red"`.
 
+    Differential equations, such as `x' = -k*x; y' = k*x`, are fitted with their starting values.
+    `X` is then the times, and `y` the states that were measured; or `X` is what `read_series`
+    gave. `inputs` drive the system, and `group` has a label for each row's trajectory.
+
     `starts` is 1 if every constant has a start in `init` and there are no groups, and else 1,000.
     `settings` are a search's loss, huber_delta, quantile, optimiser, learning_rate, seed, device,
     backend and n_jobs. The loss is the squared error unless it is given, or a model has its own.
     """
-    source = Source.of(formula, tuple(operators), group is not None)
+    system = GivenSystem.of(formula, tuple(operators))
+    source = (
+        Source.of(formula, tuple(operators), group is not None) if system is None else system.source
+    )
     chosen = _settings(source, settings)
     init, bounds = _mapping(init, "init"), _mapping(bounds, "bounds")
     fixed = dict(fix) if isinstance(fix, Mapping) else dict.fromkeys(_names(fix))
+    iterations = _count(iterations, "iterations", 0, MAX_ITERATIONS)
+    starts = None if starts is None else _count(starts, "starts", 1, MAX_STARTS)
+    record = chosen.model_dump(mode="json", include=set(_SETTINGS)) | {"iterations": iterations}
+    effort = Effort(iterations, tolerance=TOLERANCE, learning_rate=chosen.learning_rate)
+    if system is not None:
+        from torchgp.tuning.systems import tune_system  # SciPy's part of it is slow to import
+
+        for name in (
+            n for n, v in (("shared", shared), ("target", target), ("encode", encode)) if v
+        ):
+            raise SettingsError(f"{name} has no meaning for differential equations")
+        options = {"variables": variables, "groups": group, "weights": weights, "sigma": sigma}
+        given = (
+            (X.t, X.X, X.inputs, X.options) if hasattr(X, "options") else (X, y, inputs, options)
+        )
+        with threads(1):
+            return _warned(
+                tune_system(system, *given, (init, bounds, fixed), (starts, effort), chosen, record)
+            )
+    if inputs is not None:
+        raise SettingsError("inputs drive differential equations, and this formula is none")
     common = source.shared if shared is None else _names(shared)
     rows = read_rows(
         source, X, y, variables, target, group, _names(encode), {*init, *bounds, *fixed, *common}
@@ -98,10 +128,7 @@ def tune(
     _check_shared(common, wanted, group is not None)
     if starts is None:
         starts = STARTS if np.isnan(wanted.start).any() or group is not None else 1
-    starts = _count(starts, "starts", 1, MAX_STARTS)
-    iterations = _count(iterations, "iterations", 0, MAX_ITERATIONS)
-    record = chosen.model_dump(mode="json", include=set(_SETTINGS))
-    task = rows.task(weights, sigma, record | {"starts": starts, "iterations": iterations})
+    task = rows.task(weights, sigma, record | {"starts": starts})
     problem = task.problem
 
     with threads(chosen.n_jobs):
@@ -113,7 +140,6 @@ def tune(
         if len(problem) < count:
             remedy = "fix some" + ", or share them" * (group is not None)
             raise DataError(f"{len(problem)} row(s) cannot determine {count} constants; {remedy}")
-        effort = Effort(iterations, tolerance=TOLERANCE, learning_rate=chosen.learning_rate)
         optimiser = resolve_optimiser(chosen.optimiser)
         solver: Any = Solver(wanted, _surface(wanted, problem, chosen), optimiser, effort)
         if group is not None:
@@ -126,9 +152,12 @@ def tune(
         assessed = (assess if group is None else assess_groups)(solver, found, task, kept)
         tuned = presented(wanted, assessed, task, learnt)
     earlier = formula._model().encoded if isinstance(formula, Fitted) else ()
-    tuned = replace(tuned, model=replace(tuned.model, encoded=(*earlier, *_names(encode))))
+    return _warned(replace(tuned, model=replace(tuned.model, encoded=(*earlier, *_names(encode)))))
+
+
+def _warned(tuned: Tuned) -> Tuned:
     if not tuned.converged:
-        warnings.warn(tuned.warnings[0], RuntimeWarning, stacklevel=3)
+        warnings.warn(tuned.warnings[0], RuntimeWarning, stacklevel=4)
     return tuned
 
 

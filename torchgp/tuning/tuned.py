@@ -75,6 +75,12 @@ class Tuned:
         """The target on each row. `groups` has each one's label, unless a column of `X` does."""
         return self.model.predict(X, groups)
 
+    def simulate(
+        self, start: Any, t: Any, inputs: Any = None, **solver: Any
+    ) -> NDArray[np.float64]:
+        """Of differential equations: as `Model.simulate`."""
+        return self.model.simulate(start, t, inputs, **solver)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a model file that `load` reads."""
         self.model.save(path)

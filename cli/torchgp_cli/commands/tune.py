@@ -30,6 +30,10 @@ def tune(
     target: Annotated[
         str | None, _option("Table", "The column to fit; else a model's, or the last numeric.")
     ] = None,
+    time: Annotated[
+        str | None,
+        _option("Table", "The column of times, for equations such as x' = -k*x.", metavar="COLUMN"),
+    ] = None,
     weights: Annotated[str | None, _option("Table", "The column of each row's weight.")] = None,
     sigma: Annotated[
         str | None, _option("Table", "The column of the target's standard error.")
@@ -104,7 +108,7 @@ def tune(
     file = None if out is None else tuning.model_file(out, overwrite)
     result = tuning.tune_table(
         *tuning.formula_or_model(formula, size, plugin or []),
-        tuning.Source(data, target, weights, sigma, decimal, group, encode or [], dates),
+        tuning.Source(data, target, weights, sigma, decimal, group, encode or [], dates, time),
         known,
         shared=tuning.names(shared) if shared else None,
         starts=starts,
