@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.optimize import least_squares
 from scipy.stats import t as student
 
@@ -205,3 +206,32 @@ def test_a_model_is_refitted_with_its_names_and_its_sharing():
 def test_a_mistake_is_named(options, message):
     with pytest.raises(TorchGPError, match=message):
         tune(DECAY, RUNS, RUNS.y, **options)
+
+
+def test_evenly_spaced_rows_give_the_lowest_frequency():
+    rates, t, run = (
+        np.linspace(1, 6, 40),
+        np.tile(np.linspace(0, 10, 25), 40),
+        np.arange(1000) // 25,
+    )
+    y = np.sin(rates[run] * t + 0.5) + RNG.normal(0, 0.02, 1000)
+    fit = tune("a*sin(2*pi*t/T + p)", {"t": t}, y, group=run)
+    np.testing.assert_allclose(column(fit, "T"), 2 * np.pi / rates, 0.02)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a real card is there")
+def test_groups_are_fitted_on_a_card(monkeypatch):
+    pytest.importorskip("triton")
+    from stand_in import stand_in
+    from torchgp.engine.gpu import backend
+
+    monkeypatch.setattr(backend, "_HOST_ROWS", 0)
+    monkeypatch.setattr(backend, "_HOST_WORK", 0)
+    given = {"group": "run", "shared": "k", "starts": 32, "bounds": {"k": (0, None)}}
+    with stand_in() as card:
+        there = tune(f"y/2 = {DECAY}", RUNS, RUNS.y, device="cuda", **given)
+    here = tune(f"y/2 = {DECAY}", RUNS, RUNS.y, **given)
+    assert there.constants == pytest.approx(here.constants) and card.launches["normal_equations"]
+    assert there.groups["1"]["standard_errors"] == pytest.approx(
+        here.groups["1"]["standard_errors"]
+    )

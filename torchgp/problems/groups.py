@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, count, starmap
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -28,11 +27,8 @@ from torchgp.fitting.linear import solve_linear
 from torchgp.fitting.objective import Effort, Optimiser
 from torchgp.fitting.optimisers import resolve_optimiser
 from torchgp.fitting.refinement import row_losses
-from torchgp.language.expression import Expression
 from torchgp.language.front import Member
-from torchgp.language.named_constants import label
-from torchgp.language.nodes import Node, Variable, split
-from torchgp.language.operators import OPERATORS
+from torchgp.problems.group_names import with_names
 from torchgp.problems.rows import RowScorer
 from torchgp.problems.sampling import Rows, sample_by_group, spread
 from torchgp.problems.scorer import DesiredValues, Refined
@@ -348,50 +344,15 @@ class GroupScorer(RowScorer):
         names = [self.names[group] for group in self._grouping(data).present.tolist()]
         members = super().members(programs, found.loss, data)
         for place, individual in enumerate(programs.expressions()):
-            formula, used, labels = self._named(individual, found.tuned[place].tolist())
+            formula, used, labels = with_names(
+                self.architecture, individual, found.tuned[place].tolist()
+            )
             own = map(tuple, found.parameters[:, place, used].tolist())
             groups = dict(zip(names, own, strict=True))
             members[place] = replace(
                 members[place], expression=formula, groups=groups, names=labels
             )
         return members
-
-    def _named(
-        self, individual: Expression, tuned: list[bool]
-    ) -> tuple[Expression, list[int], tuple[str | None, ...]]:
-        """With a new variable for each tuned constant that has an effect; which those are; and
-        `Member.names`. A template's constants keep their names.
-
-        Functions are written out, since a body can refer to nothing but its arguments.
-        """
-        parts, variables = split(individual.nodes), individual.variables
-        starts = accumulate(map(len, parts), initial=0)
-        given = {
-            start: part.call.name
-            for part, nodes, start in zip(self.architecture.parts, parts, starts, strict=False)
-            if part.arguments == () and len(nodes) == 1
-        }
-        # Until then, the new variables are negative, so that none is taken for an argument.
-        marked = (
-            Variable(~i) if isinstance(n, float) else n for i, n in enumerate(individual.nodes)
-        )
-        inlined = self.architecture.inlined(Expression(tuple(marked), variables)).nodes
-        places = sorted({~n.index for n in inlined if isinstance(n, Variable) and n.index < 0})
-        own = [place for place in places if tuned[place]]
-        free = (f"c{i}" for i in count(1) if f"c{i}" not in (*variables, *given.values()))
-        nodes, labels = list[Node](), list[tuple[str | None, bool]]()
-        for node in inlined:
-            place = ~node.index if isinstance(node, Variable) else -1
-            if place in own:
-                nodes.append(Variable(len(variables) + own.index(place)))
-            elif node is OPERATORS["neg"] and isinstance(nodes[-1], float):
-                nodes[-1], labels[-1] = -nodes[-1], (labels[-1][0], not labels[-1][1])
-            else:
-                nodes.append(node if place < 0 else individual.nodes[place])
-                labels += [(given.get(place), False)] * isinstance(nodes[-1], float)
-        formula = Expression(tuple(nodes), (*variables, *(given.get(p) or next(free) for p in own)))
-        names = tuple(starmap(label, labels))
-        return formula, [sum(tuned[:place]) for place in own], names * any(names)
 
 
 def _in_waves(programs: Population, tuned: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort
 from torchgp.fitting.optimisers import leave_alone
 from torchgp.tuning.group_surface import GroupSurface
-from torchgp.tuning.solving import NO_START, POLISH_STEPS, RACE_TOLERANCE, Solver, preferred
+from torchgp.tuning.solving import NO_START, POLISH_STEPS, RACE_TOLERANCE, Solver
 from torchgp.tuning.starts import draw_starts
 from torchgp.tuning.surface import THRESHOLD_ROUNDS
 from torchgp.tuning.symmetry import Symmetries
@@ -209,8 +209,7 @@ class GroupSolver:
             optimiser = leave_alone if self.plain.optimiser is leave_alone else levenberg_marquardt
             points = pilots.joined(points, self.shared, optimiser, effort)
             points = points[:, pilots.loss(points).sum(0).argsort(stable=True)[:kept]]
-        given = torch.from_numpy(self.plain.unknowns.start)
-        return points[:, preferred(points[0], pilots.loss(points).sum(0), given)]
+        return points[:, self.plain.preferred(points[0], pilots.loss(points).sum(0))]
 
     def _mended(self, fit: GroupFit, starts: int, rng: np.random.Generator) -> Tensor | None:
         """The points after a race for each group that fits badly, or None if none has gained.
@@ -287,8 +286,7 @@ class GroupSolver:
         return points
 
     def _winners(self, surface: GroupSurface, finalists: Tensor) -> Tensor:
-        given = torch.from_numpy(self.plain.unknowns.start)
-        places = preferred(finalists, surface.loss(finalists), given)
+        places = self.plain.preferred(finalists, surface.loss(finalists))
         return finalists[torch.arange(len(finalists)), places]
 
 

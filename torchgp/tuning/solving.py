@@ -140,7 +140,19 @@ class Solver:
         if not (loss := self.surface.loss(points)).isfinite().any():
             raise DataError(NO_START)
         self.finalists.append(points)
-        return points[preferred(points, loss, self._tensor(self.unknowns.start))]
+        return points[self.preferred(points, loss)]
+
+    def preferred(self, points: Tensor, loss: Tensor) -> Tensor:
+        """The place of the best of `points` (..., points, parameters).
+
+        Of solutions that mirror each other, it is the nearest to the starts that were given, or the
+        one with the fewest negative constants.
+        """
+        given = self._tensor(self.unknowns.start)
+        tied = loss <= (1 + TIE) * loss.amin(-1, keepdim=True)
+        distance = ((points - given).abs() / (points.abs() + given.abs())).nansum(-1)
+        score = (distance + 1e-3 * (points < 0).sum(-1)).round(decimals=4)
+        return score.masked_fill(~tied, torch.inf).argmin(-1)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.tensor(values, device=self.surface.program.device)
@@ -170,19 +182,6 @@ class Solver:
             f"{what} is undefined at the start {start}: where {inputs}, the formula gives "
             f"{float(values[row]):g}; {remedy}"
         )
-
-
-def preferred(points: Tensor, loss: Tensor, given: Tensor) -> Tensor:
-    """The place of the best of `points` (..., points, parameters).
-
-    Of solutions that mirror each other, it is the nearest to the starts `given`, the one with the
-    fewest negative constants, or else the smallest, as is the lowest of aliased frequencies.
-    """
-    tied, sizes = loss <= (1 + TIE) * loss.amin(-1, keepdim=True), points.abs()
-    distance = ((points - given).abs() / (sizes + given.abs())).nansum(-1)
-    size = (sizes / (sizes + sizes.median(-2, keepdim=True).values)).nanmean(-1).round(decimals=2)
-    score = (distance + 1e-3 * (points < 0).sum(-1)).round(decimals=4) + 1e-5 * size.nan_to_num()
-    return score.masked_fill(~tied, torch.inf).argmin(-1)
 
 
 NO_START = (

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchgp.language.nodes import fold
+from torchgp.language.expression import Expression
+from torchgp.language.nodes import fold, split
 from torchgp.language.operators import BOOLEAN, Operator
 from torchgp.tuning.covariance import Array
 from torchgp.tuning.forms import Form
@@ -41,6 +42,31 @@ def _degree(op: Operator, *degrees: float) -> float:
     ):
         return max(degrees)
     return math.inf if any(degrees) else 0.0
+
+
+def phases(form: Form) -> list[int]:
+    """The parameters that occur once, as a term of a sine's or a cosine's argument."""
+    slotted, found = form.inlined(), list[int]()
+    slots = (slot for node, slot in slotted if isinstance(node, float))
+
+    def applied(op: Operator, *terms: list[int]) -> list[int]:
+        if op.name in ("sin", "cos"):
+            found.extend(slot - 1 for slot in terms[0] if form.slots.count(slot) == 1 and slot)
+        return [s for each in terms for s in each] if op.name in ("add", "sub", "neg") else []
+
+    fold((node for node, _ in slotted), lambda _: [next(slots)], lambda _: [], applied)
+    return found
+
+
+def angles(form: Form) -> list[Form]:
+    """The argument of each sine and cosine."""
+    slotted, found = form.inlined(), []
+    for end, (node, _) in enumerate(slotted):
+        if isinstance(node, Operator) and node.name in ("sin", "cos"):
+            nodes = split(tuple(node for node, _ in slotted[:end]))[-1]
+            slots = (slot for n, slot in slotted[end - len(nodes) : end] if isinstance(n, float))
+            found.append(Form(Expression(nodes, form.expression.variables), tuple(slots)))
+    return found
 
 
 def is_kinked(form: Form) -> bool:

@@ -20,10 +20,11 @@ from torchgp.fitting.objective import Effort
 from torchgp.language.losses import SQUARED
 from torchgp.language.nodes import Node, Variable, fold
 from torchgp.language.operators import Operator
+from torchgp.problems.weighting import host
 from torchgp.tuning.forms import Form
 from torchgp.tuning.group_surface import GroupSurface
 from torchgp.tuning.naming import listed
-from torchgp.tuning.structure import size_rule
+from torchgp.tuning.structure import angles, phases, size_rule
 
 SAME = 1e-16  # values are the same if their differences have less than this share of their squares
 FOLLOWING = Effort(60, damping=1e-6, tolerance=1e-3)  # in which the other constants follow a change
@@ -37,15 +38,16 @@ class Change(NamedTuple):
 
     keys: tuple[int, ...]  # the one, or the pair by which terms are ordered; the others may follow
     pairs: tuple[tuple[int, int], ...] = ()
-    factor: float = 1.0
+    factor: Tensor | float = 1.0  # or one for each group
     shift: float = 0.0
 
-    def of(self, points: Tensor) -> Tensor:
-        """(groups, parameters), changed."""
+    def of(self, points: Tensor, groups: Tensor) -> Tensor:
+        """The `points` (groups, parameters) of some `groups`, changed."""
         changed = points.clone()
+        factor = self.factor[groups] if isinstance(self.factor, Tensor) else self.factor
         for i, j in self.pairs:
             changed[:, [i, j]] = points[:, [j, i]]
-        changed[:, self.keys[0]] = changed[:, self.keys[0]] * self.factor + self.shift
+        changed[:, self.keys[0]] = changed[:, self.keys[0]] * factor + self.shift
         return changed
 
 
@@ -61,10 +63,11 @@ class Symmetries:
         shared: Tensor,
     ) -> None:
         self.form, self.names, self.points, self.shared = form, names, points, shared
-        self.surface, self.phases = surface, _phases(form)
-        linear = surface.plain.linear
+        self.surface, self.phases = surface, phases(form)
+        linear, self.angles = surface.plain.linear, angles(form)
         self.nonlinear = [i for i in range(len(names)) if i not in (*linear, *self.phases)]
-        flips = [Change((i,), factor=-1) for i in self.nonlinear if (points[:, i] < 0).any()]
+        negative = (points < 0).any(0) | bool(self.angles)  # a lower frequency may be negative
+        flips = [Change((i,), factor=-1) for i in self.nonlinear if negative[i]]
         self.changes = [*flips, *self._exchanges()]
         self.probe = int(surface.sizes.argmax())
         if self.changes:
@@ -89,7 +92,7 @@ class Symmetries:
         values = surface.values(points)
         surface = surface.on(surface.plain.data.changed(y=values, weights=None, loss=SQUARED))
         limit = SAME * values.new_zeros(len(groups)).index_add_(0, surface.group, values.square())
-        changed = torch.stack([change.of(points) for change in changes], 1)
+        changed = torch.stack([change.of(points, groups) for change in changes], 1)
         if (bounds := surface.plain.bounds) is not None:
             changed = changed.clamp(*bounds)
         if not (same := surface.loss(changed) <= limit[:, None]).all():
@@ -129,6 +132,8 @@ class Symmetries:
         faster rate, the shorter time or the earlier peak.
         """
         powers = size_rule(self.form, len(start))[:, :-2].sum(1) if self.changes else start
+        for angle in self.angles:
+            self._unalias(angle, start)
         for change in self.changes:
             if not change.pairs:
                 (i,) = change.keys
@@ -145,6 +150,26 @@ class Symmetries:
                 self._apply(Change((i,), shift=math.pi), (self.points < 0).any(1), True)
             self._wrap(i, start[i])
         return self.points
+
+    @np.errstate(all="ignore")
+    def _unalias(self, angle: Form, start: np.ndarray) -> None:
+        """On evenly spaced rows, a wave that turns by over half a turn a row has a slower twin."""
+        used = sorted({slot - 1 for slot in angle.slots if slot})
+        formula = angle.with_variables({i: self.names[i] for i in used}).expression
+        group, X = self.surface.group.numpy(), host(self.surface.plain.data.X)
+        values = formula(np.hstack([X, host(self.points[:, used])[group]]))
+        order = np.lexsort((values, group))
+        steps, least = np.diff(values[order]), np.full(len(self.points), np.inf)
+        inside = (np.diff(group[order]) == 0) & (steps > 0)
+        np.minimum.at(least, group[order][1:][inside], steps[inside])
+        turns = torch.from_numpy(least / (2 * math.pi))
+        ratio = (1 - turns.round() / turns).nan_to_num(1.0)
+        for i in (each for each in used if each in self.nonlinear):
+            before = self.points[:, i].abs()
+            for factor in (ratio, 1 / ratio):  # of a frequency, and of a period
+                gaps = (torch.stack([before * factor.abs(), before]) - abs(start[i])).abs()
+                wanted = (ratio != 1) & (self.points[:, i].abs() == before) & ~(gaps[0] > gaps[1])
+                self._apply(Change((i,), factor=factor), wanted)
 
     def _wrap(self, i: int, start: float) -> None:
         """Puts a phase within half a turn of its start, or else of the groups' mean."""
@@ -247,17 +272,3 @@ def _twins(form: Form) -> tuple[list[tuple[tuple[int, int], ...]], set[int]]:
             if len({index for pair in pairs for index in pair}) == 2 * len(pairs):
                 found[frozenset(map(frozenset, pairs))] = pairs
     return [pairs for key, pairs in found.items() if not any(key < k for k in found)], places
-
-
-def _phases(form: Form) -> list[int]:
-    """The parameters that occur once, as a term of a sine's or a cosine's argument."""
-    slotted, found = form.inlined(), list[int]()
-    slots = (slot for node, slot in slotted if isinstance(node, float))
-
-    def applied(op: Operator, *terms: list[int]) -> list[int]:
-        if op.name in ("sin", "cos"):
-            found.extend(slot - 1 for slot in terms[0] if form.slots.count(slot) == 1 and slot)
-        return [s for each in terms for s in each] if op.name in ("add", "sub", "neg") else []
-
-    fold((node for node, _ in slotted), lambda _: [next(slots)], lambda _: [], applied)
-    return found
