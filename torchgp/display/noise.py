@@ -19,7 +19,8 @@ def noise_lines(result: Result, targets: Sequence[str], most: int = LISTED_ROWS)
         )
     for noise, target in zip(result.noise, targets, strict=False):
         word = "errors" if result.approximate else "noise"
-        yield f"{word}{f' of {target}' * (len(targets) > 1)}: {noise}"
+        left = result.best.transform.left if result.best.transform else None
+        yield f"{word}{f' of {left or target}' * bool(left or len(targets) > 1)}: {noise}"
     if count := len(result.outliers):
         listed = ", ".join(str(row + 1) for row in result.outliers[:most])
         yield (

@@ -162,7 +162,7 @@ def stored(contents: Contents) -> StoredModel:
             operators=tuple(op.name for op in member.expression.operators),
             group_constants=member.expression.variables[len(contents.variables) :],
             uncertainty=_as(_StoredUncertainty, member.uncertainty),
-            transform=transform and (str(transform.left), str(transform.inverse)),
+            transform=(str(transform.left), str(transform.inverse)) if transform else None,
             **_fields(member, _SCORES),
         )
 

@@ -21,7 +21,7 @@ from torchgp.fitting.shared import Linearised, Profile, schur_complement
 from torchgp.problems.classification import ClassScorer
 from torchgp.problems.groups import OFF_ROUND, GroupScorer
 
-SPREAD_NATS = 2.0  # a constant that is truly common is then shared 99 times in 100
+SPREAD_NATS = 2.0  # a constant that is truly common is then nearly always shared
 JOINT = Effort(12, tolerance=1e-9)
 SAME_LOSS = 1e-5
 SLACK = 4.0  # by which the normal equations may overstate Q, in a constant that is still tried

@@ -41,9 +41,9 @@ class Blocks:
         for j in range(size):
             rest, triangle[:, :j, j] = self._reduced(own[j], j)
             length = np.sqrt(self.sums([rest * rest])[:, 0])
-            free = self.own_free[:, j] = length > REDUNDANT * lengths[:, j]
-            triangle[:, j, j] = np.where(free, length, 1)
-            self.own_basis[j] = rest * (free / triangle[:, j, j])[group]
+            apart = self.own_free[:, j] = length > REDUNDANT * lengths[:, j]
+            triangle[:, j, j] = np.where(apart, length, 1)
+            self.own_basis[j] = rest * (apart / triangle[:, j, j])[group]
         self.own_back = np.linalg.inv(triangle)
 
         rests, follow = np.zeros_like(shared), np.zeros((count, size, len(shared)))

@@ -133,7 +133,7 @@ def pull_and_curvature(
     window = (errors.abs().kthvalue(within).values * spread).maximum(1e-14 * y.abs().max())
     widths = (0.4 * window, 0.7 * window, window)
     curvature = sum(pull(values - h) - pull(values + h) for h in widths) / (2 * sum(widths))
-    return pull(values), curvature
+    return pull(values), torch.as_tensor(curvature)
 
 
 def _sandwich(

@@ -149,7 +149,9 @@ def _other_fits(
     freedom: float,
     labels: Sequence[str],
 ) -> Iterator[str]:
-    yield from symmetries.notes(np.isfinite(errors).any(0).tolist(), labels[symmetries.probe])
+    yield from symmetries.notes(
+        [each.any() for each in np.isfinite(errors).T], labels[symmetries.probe]
+    )
     for other in solver.reordered:
         pairs = zip(symmetries.names, other.tolist(), solver.shared.tolist(), strict=True)
         values = ", ".join(f"{name} = {value:.5g}" for name, value, shared in pairs if shared)

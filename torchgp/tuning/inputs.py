@@ -45,9 +45,8 @@ class Rows(NamedTuple):
             raise DataError(f"y must have one value for each row, not {len(problem.outputs)}")
         if self.left is not None:
             transform = transform_of(self.left, self.target)
-            y, errors = (
-                v if v is None else host(as_floats(v, "y")).ravel() for v in (self.y, sigma)
-            )
+            y = host(as_floats(self.y, "y")).ravel()
+            errors = None if sigma is None else host(as_floats(sigma, "sigma")).ravel()
             columns = dict(zip(variables, host(self.X).T, strict=True))
             used = True if problem.kept is None else problem.kept.numpy(force=True)
             problem = regression(*transformed(transform, y, columns, errors, used))

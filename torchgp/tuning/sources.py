@@ -74,7 +74,7 @@ class Source:
         source = cls(substituted(formula, places, model.variables), (), model.target, loss)
         source = replace(
             source,
-            left=transform and transform.left,
+            left=transform.left if transform else None,
             known_inputs=model.known_inputs,
             encoded=model.encoded,
         )

@@ -127,7 +127,9 @@ def tune(
     wanted = plan(rows.named, init, bounds, fixed)
     _check_shared(common, wanted, group is not None)
     if starts is None:
-        starts = STARTS if np.isnan(wanted.start).any() or group is not None else 1
+        # One start seldom suits every group, unless it is only to be scored.
+        checked = group is not None and chosen.optimiser != "none" and iterations != 0
+        starts = STARTS if np.isnan(wanted.start).any() or checked else 1
     task = rows.task(weights, sigma, record | {"starts": starts})
     problem = task.problem
 
