@@ -60,7 +60,7 @@ def print_tree(model: Model, *, errors: bool = False) -> None:
     for name, part in parts:
         if len(parts) > 1:
             screen.print(f"\n{printable(name)}:", style="bold", soft_wrap=True)
-        screen.print(_tree(part))
+        screen.print(_tree(part, _digits(model)))
 
 
 def print_json(model: Model, **extra: Any) -> None:
@@ -72,6 +72,7 @@ def print_json(model: Model, **extra: Any) -> None:
         "ties": [_summary(member) for member in result.ties],
         "guesses": [_summary(member) for member in result.guesses],
         **noise_summary(model),
+        "shapes": result.shapes and vars(result.shapes),
         "variables": model.variables,
         "target": model.target,
         "task": model.task,
@@ -156,7 +157,9 @@ def _print_pick(model: Model, screen: Console, errors: bool) -> None:
         screen.print(printable(line), style=PICKED, soft_wrap=True)
     notes = [f"with {_signature(op)} = {op.body}" for op in formula.operators if op.body]
     if named := model.named_constants():
-        values = (f"{name} = {measured(*each, screen)}" for name, each in named.items())
+        values = (
+            f"{name} = {measured(*each, screen, _digits(model))}" for name, each in named.items()
+        )
         notes.append(f"It is {model.equation()}, with {', '.join(values)}")
     notes += [_meaning(model)] if model.classes else []
     notes += start_lines(model)
@@ -164,6 +167,7 @@ def _print_pick(model: Model, screen: Console, errors: bool) -> None:
     by_target = zip(model.measured, best.r2_by_target, strict=False)
     notes += [f"{name} of {target}: {r2_text(r2)}" for target, r2 in by_target]
     notes += noise_lines(model.result, model.measured)
+    notes += model.result.shapes.lines() if model.result.shapes else []
     if best.reduced_chi2 is not None:
         notes.append(f"Reduced chi-squared: {best.reduced_chi2:.4g}")
     if not model.result.polished:
@@ -181,6 +185,10 @@ def _left_sides(model: Model) -> Sequence[str]:
     return [f"{kind}({name})" for name in model.outputs] if model.classes else model.outputs
 
 
+def _digits(model: Model) -> int:
+    return max(DIGITS, model.result.best.least_digits)
+
+
 def _signature(op: Operator) -> str:
     return f"{op.name}({', '.join(op.body.variables)})" if op.arity and op.body else op.name
 
@@ -194,21 +202,21 @@ def _meaning(model: Model) -> str:
     return f"{model.target} is {high} where this is above 0, and else {low}."
 
 
-def measured(value: float, error: float | None, screen: Console) -> str:
+def measured(value: float, error: float | None, screen: Console, least: int = DIGITS) -> str:
     sign = "\N{PLUS-MINUS SIGN}" if screen.encoding.startswith("utf") else "+-"
     if not error:
-        return f"{value:.{DIGITS}g}"
-    digits = min(max(DIGITS, 2 + math.ceil(math.log10(abs(value) / error or 1))), MOST_DIGITS)
+        return f"{value:.{least}g}"
+    digits = max(least, min(2 + math.ceil(math.log10(abs(value) / error or 1)), MOST_DIGITS))
     return f"{value:.{digits}g} {sign} {error:#.2g}".removesuffix(".")
 
 
 def print_groups(model: Model, screen: Console, errors: dict[str, dict[str, float | None]]) -> None:
     """Each group's constants, with their standard `errors`."""
-    groups = model.group_constants()
+    groups, least = model.group_constants(), _digits(model)
     if names := list(next(iter(groups.values()))):
         shown = list(groups.items())[:MOST_GROUPS]
         rows = (
-            [label, *(measured(own[name], errors[label][name], screen) for name in names)]
+            [label, *(measured(own[name], errors[label][name], screen, least) for name in names)]
             for label, own in shown
         )
         screen.print("", table(screen, [str(model.group), *names], rows), "")
@@ -228,14 +236,14 @@ def _print_errors(model: Model, screen: Console) -> None:
     screen.print("The errors are conditional on this formula: they leave out the choice of it.")
 
 
-def _tree(formula: Expression) -> Tree:
+def _tree(formula: Expression, digits: int) -> Tree:
     def branch(op: Operator, *children: Tree) -> Tree:
         tree = Tree(Text(op.symbol or op.name, "bold cyan"))
         tree.children.extend(children)
         return tree
 
     return formula.fold(
-        lambda value: Tree(f"{value:.{DIGITS}g}"),
+        lambda value: Tree(f"{value:.{digits}g}"),
         lambda index: Tree(Text(printable(formula.variables[index]), "green")),
         branch,
     )
