@@ -65,6 +65,22 @@ def test_a_team_has_the_errors_of_each_target_alone():
     np.testing.assert_allclose(team.prediction_band(X, new_rows=True), bands, 1e-3)
 
 
+def test_each_target_judges_its_constants_by_its_own_noise():
+    rng, group = np.random.default_rng(0), np.arange(120) % 4
+    X = rng.uniform(1, 2, (120, 1))
+    Y = X * np.c_[1.3 + 0.002 * group, np.full(120, 2.7)] + rng.normal(0, [1e-4, 0.5], (120, 2))
+    team = SymbolicRegressor(template="a*x0; b*x0", **SEARCH).fit(X, Y, constants_by=group)
+    assert list(team.named_constants()) == ["b"] and list(team.group_constants()["0"]) == ["a"]
+
+
+def test_exact_rows_share_only_what_is_the_same():
+    t, _, group = runs(15, (1, 1))
+    y = (2.345 + 1e-4 * group) * np.exp(-0.8317 * t[:, 0])
+    model = SymbolicRegressor(template="a*exp(-k*x0)", **SEARCH).fit(t, y, constants_by=group)
+    assert list(model.named_constants()) == ["k"]
+    np.testing.assert_allclose(model.predict(t, group), y, 1e-7)
+
+
 def test_three_classes_have_the_errors_of_multinomial_regression():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 1))

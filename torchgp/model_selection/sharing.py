@@ -13,13 +13,13 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from torchgp.engine.codes import FIXED
-from torchgp.engine.data import Data
 from torchgp.engine.population import Population
+from torchgp.fitting.grouped import GroupObjective
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, Objective
 from torchgp.fitting.shared import Linearised, Profile, schur_complement
 from torchgp.problems.classification import ClassScorer
-from torchgp.problems.groups import OFF_ROUND, GroupScorer
+from torchgp.problems.groups import OFF_ROUND, Fit, GroupScorer
 
 SPREAD_NATS = 2.0  # a constant that is truly common is then nearly always shared
 JOINT = Effort(12, tolerance=1e-9)
@@ -35,34 +35,59 @@ def with_shared_constants(programs: Population, scorer: GroupScorer) -> Populati
     programs = _from_typical_group(programs, scorer)
     fit = scorer.fit(programs, sample)
     tuned = torch.arange(fit.parameters.shape[2]) < fit.tuned.sum(1, keepdim=True)
-    objective = scorer.by_group(programs, sample, fit.tuned)
-    points, shared, variance = _chosen(objective, fit.parameters, tuned, scorer, sample)
+    variances = _variances(fit, scorer)
+    objective = _ChiSquared(scorer.by_group(programs, sample, fit.tuned), variances)
+    points, shared = _chosen(objective, fit.parameters, tuned, scorer, sample is table)
     if sample is not table:  # near that fit, one pass over all rows tells enough
-        whole = Linearised(scorer.by_group(programs, table, fit.tuned), points.flatten(0, 1))
-        points, shared, _ = _chosen(whole, points, tuned, scorer, table)
+        objective = _ChiSquared(scorer.by_group(programs, table, fit.tuned), variances)
+        points, shared = _chosen(Linearised(objective, points.flatten(0, 1)), points, tuned, scorer)
 
     marks = fit.tuned & shared.gather(1, (fit.tuned.cumsum(1) - 1).clamp(min=0))
     fixed = fit.at(points[0].where(shared, points.median(0).values * OFF_ROUND))
     fixed = fixed.with_nodes(fixed.codes.masked_fill(marks, FIXED), fixed.constants)
     # The scorer starts each group from the medians, and must find as good a fit from there.
-    rise = (scorer.loss(fixed, sample) - fit.loss) * sample.total_weight / variance
+    rise = (scorer.loss(fixed, sample) - fit.loss) * sample.total_weight / variances.amax(0)
     kept = shared.any(1) & (rise <= 2 * SLACK * groups * shared.sum(1))
     return fixed.where(kept & _keeps_rules(fixed, scorer), programs)
 
 
-def _chosen(
-    objective: Objective, points: Tensor, tuned: Tensor, scorer: GroupScorer, data: Data
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The joint fit, which of the `tuned` (programs, parameters) it shares, and its `_variance`.
+class _ChiSquared(Objective):
+    """The groups' losses over `variances` (subproblems, programs), as each target has its own."""
 
-    All that look alike are tried together, and then the others one by one, the most alike first.
+    def __init__(self, whole: GroupObjective, variances: Tensor) -> None:
+        self.start, self.backend, self.precision = whole.start, whole.backend, whole.precision
+        self.total_weight, self.parts = 1, _apart(whole)
+        self.variances = variances.repeat(1, len(whole.start) // variances.shape[1])
+
+    def gram(
+        self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
+    ) -> Tensor:
+        grams = [
+            part.gram(parameters, None if ceiling is None else ceiling * variance, curvature)
+            / variance[:, None, None]
+            for part, variance in zip(self.parts, self.variances, strict=True)
+        ]
+        return sum(grams[1:], grams[0])
+
+    def loss(self, parameters: Tensor) -> Tensor:
+        return self.gram(parameters, curvature=False)[:, 0, 0]
+
+
+def _apart(whole: GroupObjective) -> list[GroupObjective]:
+    return [GroupObjective([view], whole.backend) for view in whole.views]
+
+
+def _chosen(
+    objective: Objective, points: Tensor, tuned: Tensor, scorer: GroupScorer, thorough: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The joint fit, and which of the `tuned` (programs, parameters) it shares.
+
+    All that look alike are tried together. If `thorough`, the others follow one by one.
     """
     groups, untried, shared = len(points), tuned.clone(), torch.zeros_like(tuned)
     points, loss = _joined(objective, points, shared, scorer)
-    variance = _variance(loss, scorer.observations(data) - groups * tuned.sum(1), scorer, data)
     for turn in count():
         rises, values = _expected(objective, points, shared)
-        rises = rises / variance[:, None]
         untried &= _is_common(rises / SLACK, groups)
         if not untried.any():
             break
@@ -73,13 +98,13 @@ def _chosen(
         # Several values that must suit each other are best taken from one group.
         start = values.where(others[:, None] == 0, _typical(points)).where(chosen, points)
         trial, tried = _joined(objective, start, shared | chosen, scorer)
-        kept = chosen.any(1) & _is_common((tried - loss) / variance - others * (groups - 1), groups)
+        kept = chosen.any(1) & _is_common(tried - loss - others * (groups - 1), groups)
         points, loss = trial.where(kept[:, None], points), tried.where(kept, loss)
         shared |= chosen & kept[:, None]
         untried &= ~(chosen & (kept | (others == 0))[:, None])
-        if data is not scorer.table:  # a sample only finds the point near which to judge
+        if not thorough:
             break
-    return points, shared, variance
+    return points, shared
 
 
 def _keeps_rules(programs: Population, scorer: GroupScorer) -> Tensor:
@@ -108,11 +133,17 @@ def _is_common(rise: Tensor, groups: int) -> Tensor:
     return (rise <= others) | (saved < SPREAD_NATS)
 
 
-def _variance(sums: Tensor, freedom: Tensor, scorer: GroupScorer, data: Data) -> Tensor:
-    """(programs,): the sum of losses that is 1 of chi-squared; NaN where the rows cannot tell."""
+def _variances(fit: Fit, scorer: GroupScorer) -> Tensor:
+    """(subproblems, programs): the loss that is 1 of chi-squared; NaN if the rows cannot tell."""
+    data, points = scorer.sample, fit.parameters
+    parts = _apart(scorer.by_group(fit.programs, data, fit.tuned))
+    sums = torch.stack(
+        [part.loss(points.flatten(0, 1)).view(len(points), -1).sum(0) for part in parts]
+    )
     if isinstance(scorer, ClassScorer):
         return torch.full_like(sums, 0.5)
     sums = sums.clamp(min=float(scorer.least_loss * data.total_weight))
+    freedom = len(data) - len(points) * fit.tuned.sum(1) / len(parts)
     return (data.loss.degree / 2 * sums / freedom).where(freedom > 0, torch.nan)
 
 

@@ -336,7 +336,8 @@ class GroupScorer(RowScorer):
     def sizes(self, programs: Population) -> Tensor:
         if self.architecture.is_plain:
             return programs.sizes
-        written = map(self.architecture.inlined, programs.expressions())
+        pairs = zip(programs.expressions(), self.tuned(programs).tolist(), strict=True)
+        written = (with_names(self.architecture, *each)[0] for each in pairs)
         return programs.sizes.new_tensor([each.size for each in written])
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
