@@ -1,5 +1,7 @@
 """Searches that keep shapes, judged by their formulas' values on a grid."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -61,7 +63,7 @@ def test_every_formula_keeps_the_shapes_however_it_is_rounded(model):
 
 def test_a_model_file_says_what_was_proved(model, tmp_path):
     model.save(tmp_path / "m.json")
-    shapes = torchgp.load(tmp_path / "m.json").result.shapes
+    shapes = torchgp.load(tmp_path / "m.json").shapes_
     assert shapes == model.result.shapes
     assert shapes.domain == {"x0": (0, 20), "x1": (X[:, 1].min(), 9)}
     assert "finite; at least 0; increasing in x0; decreasing in x1; concave" in shapes.lines()[0]
@@ -92,7 +94,7 @@ def test_refinement_mends_constants_at_little_cost():
     assert 0 <= slope + 2 * bend < 0.02 and loss < 1.2 * best[0]
 
 
-def test_a_formula_gets_the_digits_that_its_proof_needs_or_is_dropped():
+def test_a_formula_gets_the_digits_that_its_proof_needs_or_is_dropped(model):
     prover = Search(
         Regression(X, Y), Settings(target_range="0:", domain={"x0": "1:4"}, population_size=4)
     ).scorer.grammar.prover
@@ -100,6 +102,10 @@ def test_a_formula_gets_the_digits_that_its_proof_needs_or_is_dropped():
     front = tuple(Member(Expression.parse(text, ("x0", "x1")), 1, 0) for text in texts)
     result = with_proofs(Result(front, 3, 1, 1, 0, "generations"), prover)
     assert [each.least_digits for each in result.front] == [1, 6, 4] and result.pick == 2
+    proved = replace(model, result=result)
+    assert "1.23444*x0 - 1.23441" in proved.export("csv", 4)
+    with pytest.raises(SettingsError, match="the proof of its shapes; it needs 4"):
+        proved.export("numpy", 3)
 
 
 SOFT = Operator("soft", 1, lambda a: (1 + a.exp()).log())

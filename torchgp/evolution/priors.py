@@ -58,7 +58,8 @@ def build_grammar(problem: Problem, settings: Settings, device: torch.device) ->
         raise SettingsError("unitless_constants: give the units of the columns too")
     if settings.validator is not None:
         rules.append(Validator(settings.validator))
-    prover = (shapes := shapes_of(problem, settings)) and Prover(shapes, variables, architecture)
+    shapes = shapes_of(problem, settings)
+    prover = Prover(shapes, variables, architecture) if shapes else None
     if prover and prover.required:
         rules.append(prover.uses_required)
     codes = {op.name: vocabulary.code(op) for op in vocabulary.operators if op.name[0] != "_"}

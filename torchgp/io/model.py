@@ -19,6 +19,7 @@ from torchgp.language.front import Member, group_name
 from torchgp.language.named_constants import named_constants, named_form, of_one_group
 from torchgp.language.noise import Noise
 from torchgp.language.operators import Operator
+from torchgp.language.shapes import Shapes
 from torchgp.language.system import Start, System
 
 if TYPE_CHECKING:
@@ -71,6 +72,11 @@ class Fitted:
     def approximate_(self) -> bool:
         """Whether the formula evidently only approximates the law behind the data."""
         return self._model().result.approximate
+
+    @property
+    def shapes_(self) -> Shapes | None:
+        """What is proved of every formula, if any shapes were asked for."""
+        return self._model().result.shapes
 
     def with_size(self, size: int) -> "Model":
         """A model that uses the member of the front with `size` nodes."""

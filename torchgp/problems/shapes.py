@@ -150,7 +150,8 @@ def _out_of_range(
     subject: str, y: Floats, groups: Floats, ramps: dict[str, Floats], shapes: Shapes
 ) -> Iterator[str]:
     """Noise may carry a row past an end, but not further than the rows scatter."""
-    beyond = y - y.clip(*shapes.target_range) if shapes.target_range != (None, None) else 0 * y
+    low, high = shapes.target_range
+    beyond = y - y.clip(-np.inf if low is None else low, high)
     span = f"{subject} runs from {y.min():g} to {y.max():g}"
     if beyond.all():
         raise DataError(f"target_range: no row is within it, as {span}")
