@@ -37,3 +37,4 @@ nav:
       - benchmarks.md
       - architecture.md
       - guided-mutation.md
+      - implicit-relations.md

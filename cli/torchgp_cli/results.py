@@ -82,6 +82,7 @@ def print_json(model: Model, **extra: Any) -> None:
         "seed": result.seed,
         "stop_reason": result.stop_reason,
         "polished": result.polished,
+        "approximate": result.approximate,
     }
     summary |= system_summary(model)
     if model.classes:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from searching import SMALL, search
-from torchgp import DataError, Regression, SymbolicRegressor, tune
+from torchgp import DataError, Regression, SymbolicRegressor, load, noise_lines, tune
 
 X = np.random.default_rng(0).uniform(1, 3, (200, 2))
 A, B = X.T
@@ -51,3 +51,11 @@ def test_a_target_over_two_hundred_decades_is_found():
 def test_misfit_is_called_an_approximation_and_noise_is_not(y, approximate):
     found = search(Regression(X, y), 5, operators=["add", "mul"], max_size=9)
     assert found.result().approximate == approximate
+
+
+def test_an_approximation_is_said_and_saved(tmp_path):
+    model = SymbolicRegressor(generations=3, operators=["add", "mul"], max_size=9, random_state=0)
+    model.fit(X, np.sqrt(A + B)).save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    assert loaded.approximate_
+    assert next(noise_lines(loaded.result, loaded.outputs)).startswith("an approximation")

@@ -11,7 +11,10 @@ LISTED_ROWS = 12
 def noise_lines(result: Result, targets: Sequence[str], most: int = LISTED_ROWS) -> Iterator[str]:
     """Whether the errors are misfit, the noise of each target, and any rows that were set aside."""
     if result.approximate and result.stop_reason == "exact":
-        yield "an approximation: it matches every digit, but is too long to be trusted as the law"
+        yield (
+            "perhaps an approximation: it matches every digit, but the data has too few digits "
+            "to single out a formula this long"
+        )
     elif result.approximate:
         yield (
             "an approximation, not the law: neighbouring rows share its errors, so they are "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from torchgp.engine.chains import chains
-from torchgp.engine.codes import CODE, CONSTANT, DIV, FIXED, MUL, POW
+from torchgp.engine.codes import ADD, CODE, CONSTANT, DIV, FIXED, MUL, POW
 from torchgp.engine.data import Data
 from torchgp.engine.editing import apply, splice, subtree
 from torchgp.engine.grammar import Grammar
@@ -15,6 +15,7 @@ from torchgp.problems.scorer import Scorer
 from torchgp.rewriting.simplify import simplify
 
 _POWERS = {"square": 2.0, "cube": 3.0, "sqrt": 0.5}
+_SMALL = 0.05
 _NUDGE = 1e-7  # so that a constant which refinement leaves alone is not taken for a round one
 
 
@@ -25,7 +26,8 @@ def prunings(programs: Population, scorer: Scorer, data: Data) -> Population:
     owner, node = in_tree.nonzero().unbind(1)
     programs, parent = programs[owner], programs.parents[owner, node]
     child = subtree(programs, node)
-    mean = scorer.backend.values(link(child), scorer.probe(data)).mean(1)
+    values = scorer.backend.values(link(child), scorer.probe(data))
+    mean = values.mean(1)
     real = ~programs.is_constant.gather(1, node[:, None])[:, 0]
     flattened = splice(programs, node, grammar.constant(mean))[real & mean.isfinite()]
     hoisted = splice(programs, parent, child)[real & (parent != node)]
@@ -33,9 +35,15 @@ def prunings(programs: Population, scorer: Scorer, data: Data) -> Population:
     above = programs.parents.gather(1, parent[:, None])[:, 0]
     twice = real & (above == node + 2) & (programs.start_of(above) == programs.start_of(node))
     # The absolute value of what is never positive is its negative.
-    absolute = programs.codes.gather(1, parent[:, None])[:, 0] == CODE["abs"]
+    above_code = programs.codes.gather(1, parent[:, None])[:, 0]
+    absolute = above_code == CODE["abs"]
     negated = splice(programs, parent, apply(CODE["neg"], child))[absolute & (parent != node)]
-    pruned = Population.stack([flattened, hoisted, splice(programs, above, child)[twice], negated])
+    # An exponential of a small argument is a straight line.
+    small = (above_code == CODE["exp"]) & (values.abs().amax(1) < _SMALL)
+    line = apply(ADD, child, grammar.leaves(0 * node + FIXED, 0 * node + 1))
+    straightened = splice(programs, parent, line)[small & (parent != node)]
+    undone = splice(programs, above, child)[twice]
+    pruned = Population.stack([flattened, hoisted, undone, negated, straightened])
     return simplify(pruned[grammar.nonterminals.respected(pruned)], grammar, scorer.backend)
 
 
