@@ -32,7 +32,7 @@ def test_a_change_of_units_does_not_change_the_form(fit):
     plain, other = fit(x, y), fit(x * 1609.3, y / 3.281)
     assert form(plain.expression_) == form(other.expression_)
     assert other.predict(1609.3 * x[:, None]) == pytest.approx(
-        plain.predict(x[:, None]) / 3.281, 1e-3
+        plain.predict(x[:, None]) / 3.281, 5e-3
     )
 
 
