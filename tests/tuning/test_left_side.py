@@ -21,8 +21,8 @@ ROWS = pd.DataFrame({"x": X, "y": X / 4 * RNG.normal(1, 0.02, 24), "run": np.ara
 def test_predictions_and_bands_are_in_the_targets_units(left, tmp_path):
     function = lambda y: Expression.parse(left, ["y", "x"])(np.c_[y, X])  # noqa: E731
     given = {"init": {"a": 1, "b": 1}}
-    fit = tune(f"{left} = a + -b*x", ROWS, ROWS.y, **given)
-    plain = tune("a + -b*x", ROWS, function(ROWS.y), **given)
+    fit = tune(f"{left} = -b*x + a", ROWS, ROWS.y, **given)
+    plain = tune("-b*x + a", ROWS, function(ROWS.y), **given)
     assert fit.constants == pytest.approx(plain.constants) and fit.rss == pytest.approx(plain.rss)
     assert fit.standard_errors == pytest.approx(plain.standard_errors)
     fit.save(tmp_path / "fit.json")
