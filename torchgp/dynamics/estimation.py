@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from torchgp.dynamics.results import joining_limit
+from torchgp.dynamics.results import joins
 from torchgp.dynamics.scatter import Scatter
 from torchgp.dynamics.selection import PIECES, ROWS, SEGMENTS
 from torchgp.dynamics.series import Series
@@ -148,10 +148,10 @@ class Estimator:
         fits = _sound(self.fitted(fits, segments, brief).best(FINALISTS))
         while len(longer := segments.joined()) < len(segments):
             tried = fits._replace(starts=fits.starts[:, segments.shared_with(longer)])
-            tried = self.fitted(tried, longer, brief).best(FINALISTS)
-            if not tried.squares.min(initial=np.inf) < joining_limit(
-                fits.squares[0], segments, whole
-            ):
+            if not len((tried := self.fitted(tried, longer, brief).best(FINALISTS)).starts):
+                break
+            after = self.objective(tried.constants[:1], tried.starts[:1], longer)
+            if not joins(after, fits.squares[0], segments, whole):
                 break
             fits, segments = tried, longer
 

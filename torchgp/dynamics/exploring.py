@@ -22,7 +22,7 @@ CONSTANT_NATS = 3.5  # about what it takes to state one
 PRICE_RATES = (0.25, 1.0, 3.0, 12.0)
 PER_EQUATION, PER_SHARING = 14, 2  # proposals
 #: What work costs, in seconds of a modest core: a beam search, and a cell of a column.
-BEAM_SECONDS, CELL_SECONDS = 7e-3, 2e-8
+BEAM_SECONDS, CELL_SECONDS = 6e-3, 1.6e-8
 
 Chosen = list[tuple[int, ...]]  # places among some terms, for each equation
 
@@ -48,8 +48,11 @@ class Explorer:
         self.seen.add(key(sums))
         return Candidate(*flattened(sums), starts, self.terms.price(sums), sums)
 
-    def from_curves(self, curves: Curves, segments: Segments) -> Iterator[Sums]:
-        """Each equation is found alone, as its terms are integrated along the curves."""
+    def from_curves(self, curves: Curves, segments: Segments, mixes: int) -> Iterator[Sums]:
+        """Each equation is found alone, as its terms are integrated along the curves.
+
+        So many `mixes` take, for each equation, the best few cheap terms of some number.
+        """
         dense, lengths = cells(segments)
         series = dense.series
         states, slopes = (curves.states(series.trajectory, series.times, s) for s in (False, True))
@@ -69,9 +72,23 @@ class Explorer:
             for rate in PRICE_RATES:
                 best = [min(p, key=lambda s, r=rate: s.nats + (r - 1) * s.price) for p in pools]
                 yield self._solved(form, self.library, [each.terms for each in best])[0]
+        rng = np.random.default_rng(len(segments))
+        for pool, *sizes in rng.integers([0, *[1] * count], [2, *[5] * count], (mixes, 1 + count)):
+            pools = tuple(each[min(pool, len(each) - 1)] for each in options)
+            best = [
+                min(p, key=lambda s, n=n: (abs(len(s.terms) - n), s.nats))
+                for p, n in zip(pools, sizes, strict=True)
+            ]
+            yield self._solved(form, self.library, [each.terms for each in best])[0]
 
-    def around(self, candidate: Candidate, segments: Segments, slack: float) -> list[Candidate]:
-        """New systems that may come within `slack` nats of a fitted `candidate`."""
+    def around(
+        self, candidate: Candidate, segments: Segments, slack: float, trust: float
+    ) -> list[Candidate]:
+        """New systems that may come within `slack` nats of a fitted `candidate`.
+
+        The weak form is only so good for a system with another Jacobian, or other constants inside
+        its terms. So its errors count at a `trust` of 1 or less.
+        """
         assert candidate.sums is not None
         sums = refilled(candidate.sums, candidate.constants)
         own = [term for terms in sums for term in terms]
@@ -110,8 +127,11 @@ class Explorer:
                     )
             columns, target = form.beyond(others, columns)
             left = form.beyond(present, columns[:, :0])[1]
-            now = form.misfit(left @ left, float(target @ target)) + costs[list(present[e])].sum()
-            pools = best_subsets(form, columns, target, costs, kinds, present[e])
+            now = (
+                form.misfit(left @ left, float(target @ target), trust)
+                + costs[list(present[e])].sum()
+            )
+            pools = best_subsets(form, columns, target, costs, kinds, present[e], trust)
             hopeful = sorted(each for pool in pools for each in pool if each.nats < now + slack)
             propose((replaced(e, each.terms) for each in hopeful), PER_EQUATION)
             fewer = combinations(present[e], len(present[e]) - 1) if present[e] else ()

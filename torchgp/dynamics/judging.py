@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ from torchgp.problems.scorer import Scorer
 ONE, EQUAL, WHOLE = 3.0, 2.5, 2.0
 LOOSEST = 0.04  # the relative error up to which a match of that kind is no mere accident
 #: What work costs, in seconds of a modest core: a vector, a system, and a step of a batch.
-VECTOR_SECONDS, SYSTEM_SECONDS, STEP_SECONDS = 5e-9, 1.2e-4, 2.5e-4
+VECTOR_SECONDS, SYSTEM_SECONDS, STEP_SECONDS = 4.5e-9, 1e-4, 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,13 @@ class Candidate:
     nats: float = math.inf
     #: The inverse covariance of the constants' logarithms, in the order of their first nodes.
     information: Floats | None = None
-    settled: bool = False  # whether constants have been made equal or round
+
+    @cached_property
+    def parts(self) -> frozenset[object]:
+        """Each kind of term that it has, with its equation; or else its one tree."""
+        if self.sums is None:
+            return frozenset([tuple(self.codes)])
+        return frozenset((e, term.kind) for e, terms in enumerate(self.sums) for term in terms)
 
 
 class Judge:
@@ -165,4 +172,4 @@ class Judge:
             return None
         values = np.where(owner[:count] == count, rounds, np.exp(logs[owner[:count]]))
         constants = np.where(tuned, np.copysign(member @ values, constants), constants)
-        return replace(candidate, constants=constants.tolist(), price=price, settled=True)
+        return replace(candidate, constants=constants.tolist(), price=price)

@@ -216,7 +216,7 @@ class Dynamics(Regression, Finisher):
         column, rows = self.variables.index(self.system.time), next(self.points.spans())
         X, y = self.X.numpy()[rows][:WAVE_POINTS], self.y.numpy()[rows][:WAVE_POINTS]
         times, X = X[:, column], np.column_stack([X - X.mean(0), np.ones(len(X))])
-        tried = np.arange(2, 3 + 8 * len(times) // 5) * np.pi / (4 * np.ptp(times))
+        tried = np.arange(4, 5 + 4 * len(times)) * np.pi / (10 * np.ptp(times))
         left = (y - X @ np.linalg.lstsq(X, y)[0]).reshape(len(y), -1)
         signals = np.column_stack([left, y - y.mean(0)])
         peaks = set(tried[np.abs(np.exp(1j * np.outer(tried, times)) @ signals).argmax(0)].tolist())

@@ -3,20 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from torchgp.dynamics.exploring import key
 from torchgp.dynamics.judging import Candidate, Judge
 from torchgp.dynamics.selection import Selection, predictions, relearnt
 from torchgp.dynamics.series import Series
-from torchgp.dynamics.shooting import Segments
+from torchgp.dynamics.shooting import Segments, Shooting
 from torchgp.engine.codes import CONSTANT, FIXED
 from torchgp.language.algebra.tidy import Tidier
 from torchgp.language.expression import Expression
 from torchgp.language.front import Member, Uncertainty
-from torchgp.language.noise import Floats, Noise
+from torchgp.language.noise import Floats
 from torchgp.model_selection.front import MOST_OUTLIERS
 from torchgp.model_selection.pick import MOST_TIES, TIE_NATS
 from torchgp.model_selection.polish import REWRITES
@@ -24,6 +24,7 @@ from torchgp.model_selection.polish import REWRITES
 #: Segments stay apart if joining them multiplies the sum of squares by more than this: a false
 #: minimum would spoil the constants. A series of few segments has few of those.
 JOINING, FEW_JOINING, FEW_SEGMENTS = 1.3, 5.0, 3
+CHAOTIC = 3e4  # an amplification beyond which derivatives by differences fail
 MOST_MEMBERS, MEMBER_ROWS = 12, 4_000_000  # of the front; and members times rows
 
 
@@ -37,13 +38,9 @@ def results(
 ) -> dict[str, Any]:
     """The fields of a `Result`. `whole` are all segments of the series that stands for `rows`."""
     judge, (pick, *others) = selection.judge, selection.ranked()
-    kinds = {key(c.sums) if c.sums else tuple(c.codes): c for c in reversed([pick, *others])}
-    close = sorted(kinds.values(), key=lambda each: each.nats)[1 : 1 + MOST_TIES]
-    ties = [
-        each
-        for each in close
-        if each.nats < pick.nats + TIE_NATS and each.squares > selection.segments.scatter.floor
-    ]
+    ties = list(
+        islice(_ties(pick, others), MOST_TIES * (pick.squares > selection.segments.scatter.floor))
+    )
     front = [each for each in selection.front() if len(each.codes) < len(pick.codes)]
     most = max(min(MOST_MEMBERS, MEMBER_ROWS // len(rows)), 2)
     front = front[:: len(front) // most + 1]
@@ -84,16 +81,25 @@ def results(
     if selection.loss == "auto":
         gross = ((segments.scatter.roots == 0) & (rows.weights > 0)).any(1)
         found["outliers"] = tuple(np.sort(rows.numbers[gross])[:MOST_OUTLIERS].tolist())
-        exact = pick.squares < segments.scatter.floor
-        found["noise"] = tuple(Noise(0.0) if exact else each for each in segments.scatter.noises)
+        found["noise"] = segments.scatter.noises
     return found
 
 
-def joining_limit(squares: float, segments: Segments, whole: Segments) -> float:
-    """The most that `segments` may lose by being joined in pairs. They began as `whole`."""
+def _ties(pick: Candidate, others: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Those nearly as likely, that are not the pick or each other with a needless term."""
+    found = [pick.parts]
+    for each in others:
+        if each.nats < pick.nats + TIE_NATS and not any(known <= each.parts for known in found):
+            found.append(each.parts)
+            yield each
+
+
+def joins(after: Shooting, squares: float, segments: Segments, whole: Segments) -> bool:
+    """Whether to join `segments`, which have these `squares` and began as `whole`."""
     few = len(whole) <= FEW_SEGMENTS * (len(whole.series.edges) - 1)
     freed = len(segments) * len(segments.sizes) / segments.scatter.observations
-    return (FEW_JOINING if few else JOINING + 2 * freed) * (squares + segments.scatter.floor)
+    limit = (FEW_JOINING if few else JOINING + 2 * freed) * (squares + segments.scatter.floor)
+    return bool(after.loss(after.start)[0] < limit) and after.amplification() < CHAOTIC
 
 
 def _extended(
@@ -110,7 +116,7 @@ def _extended(
     while len(longer := segments.joined()) < len(segments):
         tried = replace(pick, starts=pick.starts[segments.shared_with(longer)])
         (tried,) = judge.fitted([tried], longer, 30 if len(whole.series) < 5000 else 8)
-        if not tried.squares < joining_limit(pick.squares, segments, whole):
+        if not joins(judge.shooting([tried], longer)[0], pick.squares, segments, whole):
             break
         pick, segments = tried, longer
     if rows is not whole.series:
@@ -177,6 +183,7 @@ def _spellings(formula: Expression, tidier: Tidier | None) -> Iterator[Expressio
             yield tidy
 
 
+@np.errstate(all="ignore")
 def _uncertainty(candidate: Candidate, judge: Judge, freedom: int, loss: str) -> Uncertainty | None:
     programs, information = judge.programs([candidate]), candidate.information
     if information is None or candidate.nats == math.inf:

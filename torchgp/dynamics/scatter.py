@@ -18,6 +18,7 @@ POWERS = {"squared": 0.0, "poisson": 0.5, "relative": 1.0}
 #: No row counts as more precise than this share of the usual error, or of the usual value:
 #: the first keeps the fit nearly linear, and the second is what the integrator can promise.
 FINEST_ERROR, FINEST_VALUE = 3e-3, 1e-8
+UNRESOLVED = 0.01  # of the noise's variance, as the integrator is only as close as the noise asks
 
 
 def checked_loss(loss: object) -> str:
@@ -70,7 +71,8 @@ class Scatter:
             observations += float(np.sum(kept * (errors / used) ** 2))
             floor += float(np.sum(kept * (FINEST_VALUE * size / used) ** 2))
             share = min(share, usual / size / np.sqrt(weights.mean()))
-            noises.append(noise)
+            noises.append(noise if usual > 10 * FINEST_VALUE * size else Noise(0.0))
+        floor += UNRESOLVED * observations
         return cls(tuple(noises), roots, observations, floor, float(share))
 
     def times(self, share: float, roots: Floats) -> Self:

@@ -1,7 +1,8 @@
 """From what a search found on the slopes to the systems that best explain the measurements."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -22,10 +23,15 @@ from torchgp.language.noise import Floats
 ROWS, SEGMENTS = 600, 16  # on which systems are compared
 PIECES = 4  # of a segment, on which a first fit begins
 #: The noise is learnt again when these shares of the time are spent.
-ROUNDS = (0.2, 0.5, 1.0)
+ROUNDS = (0.12, 0.35, 1.0)
 #: Nats behind the best, within which a system is fitted to the end, and is explored around.
 HOPEFUL, PROMISING = 40.0, 16.0
-PATIENCE = 20  # explorations in a round that find nothing better
+PATIENCE = 60  # explorations in the last round that find nothing better
+MIXES = 12
+ROUGH = 2.5  # times the noise's own sum of squares
+#: In the weak form, at each visit to a system; the nats by which a visit to all its terms, and one
+#: to itself, put it off.
+TRUSTS, CROWDING, AGAIN = (1.0, 0.2, 0.04), 2.5, 1.5
 KEPT = 48  # systems, from one round to the next
 SEARCHED, HARVESTED = 12, 100  # of the search's own systems; and terms from all of them
 #: The price of a system that blows up or is undefined from every start near the measured states.
@@ -40,6 +46,7 @@ class Selection:
         self.segments = segments.some(ROWS, SEGMENTS)
         self.short = self.segments.cut(curves, MOTION / PIECES, PIECES)
         self.candidates: list[Candidate] = []
+        self._eased: list[Candidate] = []  # on the short segments
 
     def add_programs(self, programs: Population) -> None:
         """Whole individuals, as the search wrote them."""
@@ -63,39 +70,68 @@ class Selection:
     ) -> None:
         """Among sums of common terms and of those `found`, for so many of the judge's `seconds`."""
         library = [*terms.library(waves), *islice(_harvest(found), HARVESTED)]
-        explorer, explored = Explorer(self.judge, terms, library), set[object]()
-        first = [*found[:SEARCHED], tuple(() for _ in terms.amounts)]
-        for segments in (self.segments, self.short):
-            first += explorer.from_curves(self.curves, segments)
-        starts = self.curves.states(*self.short.firsts())
-        self._add_new([explorer.candidate(s, starts) for s in {key(s): s for s in first}.values()])
-        for share in ROUNDS:
-            idle = 0
-            while self.candidates and idle < PATIENCE:
-                if explored and (self.judge.seconds > share * seconds or overdue()):
-                    break
-                least = self.candidates[0].nats
-                fresh = (c for c in self.candidates if c.sums and key(c.sums) not in explored)
-                parent = next(fresh, None)
-                if parent is None or (parent.nats > least + PROMISING and len(explored) > 4):
-                    break
-                explored.add(key(parent.sums or ()))
-                self._add(
-                    explorer.around(
-                        parent,
-                        self.segments,
-                        least + PROMISING - min(parent.nats, least + PROMISING / 2),
-                    )
+        explorer, curves = Explorer(self.judge, terms, library), self.curves
+
+        def begin(proposals: Iterable[Sums]) -> None:
+            new = {key(sums): sums for sums in proposals if key(sums) not in explorer.seen}
+            starts = curves.states(*self.short.firsts())
+            self._add_new([explorer.candidate(sums, starts) for sums in new.values()])
+
+        def descend(share: float) -> None:
+            """Each visit to a term makes its systems wait, so that unlike ones get their turn."""
+            visits, turns, idle = Counter[object](), Counter[object](), 0
+
+            def wait(each: Candidate) -> float:
+                parts = each.parts
+                crowd = CROWDING * sum(visits[part] for part in parts) / max(len(parts), 1)
+                return each.nats + crowd + AGAIN * turns[parts]
+
+            while idle < PATIENCE * share:
+                fresh = (
+                    c
+                    for c in self.candidates[: 4 * KEPT]
+                    if c.sums and turns[c.parts] < len(TRUSTS)
                 )
+                if (parent := min(fresh, key=wait, default=None)) is None:
+                    break
+                least, trust = self.candidates[0].nats, TRUSTS[turns[parent.parts]]
+                visits.update(parent.parts)
+                turns[parent.parts] += 1
+                self._add(explorer.around(parent, self.segments, PROMISING, trust))
                 idle = 0 if self.candidates[0].nats < least - 0.5 else idle + 1
-            self.relearn()
-            if share == ROUNDS[0]:  # the first weights were a guess
-                explored.clear()
+                if self.judge.seconds > share * seconds or overdue():
+                    break
+
+        begin([*found[:SEARCHED], tuple(() for _ in terms.amounts)])
+        for segments in (self.segments, self.short):
+            begin(explorer.from_curves(curves, segments, MIXES))
+        if not self._follows():  # then the curves may mislead, and long segments certainly do
+            even = Curves.through(curves.series, "squared")
+            fine = Segments.along(even, self.segments.drive).some(ROWS, SEGMENTS)
+            for pieces in (PIECES, 3 * PIECES):
+                begin(explorer.from_curves(even, fine.cut(even, MOTION / pieces, pieces), MIXES))
+        if not self._follows() and not overdue():
+            long, self.segments, found_first = self.segments, self.short, self.candidates
+            self.candidates = _sorted(self._eased)
+            descend(self.judge.seconds / seconds + ROUNDS[0])
+            self.segments, eased, self.candidates = long, self.candidates[:KEPT], found_first
+            self._add_new(eased)
+        for share in ROUNDS:
+            descend(share)
+            if self._follows():
+                self.relearn()
+                explorer.seen = {key(each.sums) for each in self.candidates if each.sums}
+
+    def _follows(self) -> bool:
+        """Whether the best system is about as close to the measurements as their noise allows."""
+        limit = ROUGH * self.segments.scatter.observations
+        return bool(self.candidates) and self.candidates[0].squares < limit
 
     def _add_new(self, candidates: list[Candidate]) -> None:
         """Their starts are those of the short segments."""
         kept = self.short.shared_with(self.segments)
         fitted = self.judge.fitted(candidates, self.short, 6)
+        self._eased += fitted
         self._add([replace(each, starts=each.starts[kept]) for each in fitted], 8)
 
     def _add(self, candidates: list[Candidate], iterations: int = 3) -> None:
@@ -116,7 +152,7 @@ class Selection:
         self.segments = relearnt(
             self.judge, self.candidates[0], self.segments, self.curves, self.loss
         )
-        kept = dict.fromkeys([*self.candidates[:KEPT], *self.front()])
+        kept = dict.fromkeys([*self.candidates[: 3 * KEPT], *self.front()])
         self.candidates = _sorted(self.judge.fitted(list(kept), self.segments, 6))
 
     def front(self) -> list[Candidate]:

@@ -20,7 +20,7 @@ Integers = NDArray[np.int64]
 
 #: Each trajectory has its own starting values, and all are solved for at once.
 MOST_STARTING_VALUES = 2000
-FEW_ROWS, MANY_ROWS = 400, 25_600  # to which a long series is condensed, as its motion asks
+FEW_ROWS, MANY_ROWS = 400, 51_200  # to which a long series is condensed, as its motion asks
 LEAST_BIN = 5  # rows, for a parabola through them to average anything
 RESOLVED = 0.997  # the correlation of neighbours, at 80 points to a period
 _COLUMNS = ("trajectory", "times", "values", "weights", "inputs", "numbers")
@@ -181,9 +181,11 @@ class Series:
             correlation = float(np.median(np.nan_to_num(bins.correlations(), nan=1.0)))
             if correlation > RESOLVED or (correlation < best[0] and best[0] > 0.5):  # by noise
                 return bins if correlation > best[0] else best[1], self
-            if bins is self and len(self) <= MANY_ROWS:
-                return self, self
-            if count >= MANY_ROWS:
+            if len(bins) <= 2 * MANY_ROWS and (
+                bins is self or (count >= MANY_ROWS and correlation > 0.95)
+            ):
+                return bins, self
+            if count >= MANY_ROWS or bins is self:
                 return self[: len(self) // 2].condensed()
             count, best = 2 * count, (correlation, bins)
 

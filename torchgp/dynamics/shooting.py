@@ -30,6 +30,7 @@ from torchgp.language.system import Start
 MOTION = 14.0
 LEAST_TIMES = 5  # in a segment
 NUDGE = 1e-7
+LOOSEST = 2e-5  # tolerance, however noisy the series is
 MOST_STEPS = 20_000  # in a segment, where a fit is worth the time
 ESCAPE = 1e4  # times a state's usual size, at which it has blown up
 LARGE_SOLVE = 100  # parameters, from which LAPACK is the faster
@@ -44,8 +45,8 @@ class Segments:
     edges: Integers  # (segments + 1,)
     scatter: Scatter
     sizes: Floats  # (states,): the usual size of each; infinite if that is unknown
-    most_steps: int = 400
-    loosest: float = 2e-5  # tolerance, however noisy the series is
+    most_steps: int = 400  # in a segment, at the loosest tolerance
+    loosest: float = LOOSEST
 
     @classmethod
     def along(cls, curves: Curves, drive: Drive) -> Self:
@@ -103,7 +104,7 @@ class Segments:
     @property
     def closely(self) -> Self:
         """For the last fits: a chaotic one must not lean on the integrator's own errors."""
-        return replace(self, most_steps=max(self.most_steps, MOST_STEPS), loosest=1e-9)
+        return replace(self, most_steps=MOST_STEPS // 4, loosest=1e-9)
 
     def shared_with(self, other: "Segments") -> np.ndarray:
         """(segments,): marks those that begin on the same row as one of the `other`."""
@@ -140,7 +141,11 @@ class Segments:
         limits = np.array([1e-2 * tolerance * known, ESCAPE * self.sizes])
         rows = series.times, np.nan_to_num(series.values), self.scatter.roots
         arrays = np.array(series.system.sources), *rows, spans, *self.drive[:2], limits
-        return (*map(np.ascontiguousarray, arrays), tolerance, self.most_steps)
+        return (
+            *map(np.ascontiguousarray, arrays),
+            tolerance,
+            round(self.most_steps * (LOOSEST / tolerance) ** 0.2),
+        )
 
 
 class Equations(NamedTuple):
@@ -212,6 +217,15 @@ class Shooting(Objective):
         shape = len(parameters), len(self.segments.series), len(self.segments.sizes)
         self._run(parameters.numpy(), None, 1, paths := np.full(shape, np.nan))
         return paths
+
+    def amplification(self) -> float:
+        """How many times a change of start grows along the first system's solution, at most."""
+        sizes, roots = self.segments.sizes, self.segments.scatter.roots
+        first = self.equations.parameters.shape[1]
+        effects = self.gram(self.start)[0].diagonal()[1 + first :].numpy().reshape(-1, len(sizes))
+        sizes = np.nan_to_num(sizes, posinf=0)
+        whole = np.square(roots * sizes[: roots.shape[1]]).sum() / len(effects)
+        return float(np.sqrt((effects * sizes**2).max() / whole))
 
     def parted(self, parameters: Tensor) -> tuple[Floats, Floats]:
         """The equations' parameters, and the starts."""

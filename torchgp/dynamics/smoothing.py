@@ -22,6 +22,7 @@ from torchgp.language.noise import Floats
 
 ORDER = 3
 PENALTIES = 10 ** np.arange(-4, 11, 0.75)
+WORST = 4.0  # standard deviations, by which a curve may miss a point
 ADAPTATIONS, MOST_EASING = 2, 1e5
 #: A value this many times further from its neighbours than they are from each other is a spike.
 SPIKE = 12.0
@@ -55,7 +56,7 @@ class Curves:
             y = np.bincount(place, squares * np.nan_to_num(series.values[:, j]))
             known = np.flatnonzero(weights)
             y = np.interp(np.arange(len(y)), known, y[known] / weights[known])
-            smooth[:, j], worth = _whittaker(points, y, weights / np.median(weights[known]))
+            smooth[:, j], worth = _whittaker(points, y, weights)
             freedom += worth
         splines = {
             int(points.trajectory[rows.start]): CubicSpline(points.times[rows], smooth[rows])
@@ -111,11 +112,12 @@ def _without_spikes(series: Series) -> Series:
 
 @np.errstate(all="ignore")
 def _whittaker(points: Series, y: Floats, weights: Floats) -> tuple[Floats, float]:
-    """The smooth values, and their degrees of freedom."""
+    """The smooth values, and their degrees of freedom. `weights` are inverse variances."""
+    unit = np.median(weights[weights > 0])
     differences, centre = _differences(points, ORDER), y.mean()
     count, rank = np.count_nonzero(weights), np.count_nonzero(differences.any(1))
     spare = count - (len(y) - rank)
-    y, weights, stiffness = y - centre, weights + 1e-10, np.ones(len(differences))
+    y, weights, stiffness = y - centre, weights / unit + 1e-10, np.ones(len(differences))
     smooth, freedom = y, float(count)
     for _ in range((ADAPTATIONS + 1) * (spare > 0)):
         band, least = np.zeros((ORDER + 1, len(y))), math.inf
@@ -127,8 +129,12 @@ def _whittaker(points: Series, y: Floats, weights: Floats) -> tuple[Floats, floa
             with suppress(np.linalg.LinAlgError):
                 factor = cholesky_banded(matrix, lower=True, check_finite=False)
                 tried = cho_solve_banded((factor, True), weights * y, check_finite=False)
+                misses = unit * weights * (y - tried) ** 2
+                # The likelihood would give up a rare spike, to keep all the rest smooth.
+                if least < math.inf and (misses.sum() > 1.1 * count or misses.max() > WORST**2):
+                    break
                 bending = penalty * stiffness @ _applied(differences, tried) ** 2
-                total = weights @ (y - tried) ** 2 + bending + 1e-300
+                total = misses.sum() / unit + bending + 1e-300
                 nats = spare * math.log(total) + 2 * np.log(factor[0]).sum()
                 if (nats := nats - rank * math.log(penalty)) < least:
                     least, smooth, freedom = nats, tried, count - spare + spare * bending / total

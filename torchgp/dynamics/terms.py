@@ -1,6 +1,7 @@
 """Equations as sums of terms: the terms that rate laws are commonly made of, and their prices."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from torchgp.engine.codes import ADD, CONSTANT, FIXED, PAD, POW
+from torchgp.engine.codes import ADD, CONSTANT, FIXED, PAD, POW, WAVES
 from torchgp.engine.grammar import Grammar
 from torchgp.engine.population import Population
 from torchgp.language.algebra import normal
@@ -26,12 +27,16 @@ TERM, NUMBER = 2.0, 0.6
 FACTOR, DEGREE = 0.6, 0.9
 #: Of dividing by a sum, and by anything else, which has a pole; of a root, and of any other power.
 DIVISION, POLE, ROOT, POWER = 1.2, 4.0, 3.0, 4.5
-#: Of a function, with its rarity; of a sum within brackets; and of a function within another.
-FUNCTION, BRACKETS, NESTING = 1.6, 0.5, 2.5
+#: Of a function, with its rarity, and of one within another; of a sum in brackets, or in one.
+FUNCTION, NESTING, BRACKETS, SHIFT = 1.6, 2.5, 0.8, 3.0
 #: Of a term that another equation has too, as a reaction's rate is in those of all its species.
 SHARED = 1.2
-#: Of a loss that goes on when an amount is used up, which no reaction or population has.
+#: Of a term that acts on an amount when there is none of it: a loss, or a nonlinear gain that no
+#: other equation loses. Reactions and populations seldom have either.
 OVERDRAFT = 1.5
+#: Saved by each term of mass action in an equation that is all in proportion to its own amount, as
+#: those of populations are; and the price, once, of a system that is no polynomial.
+PER_CAPITA, OTHER_FUNCTIONS = 1.5, 2.0
 MOST_TERMS = 600  # in the library
 
 
@@ -42,15 +47,21 @@ class Term(NamedTuple):
     constants: tuple[float, ...]
     price: float
     factors: frozenset[int]  # the variables at whose zero it vanishes
+    degree: int | None  # if it is a polynomial
 
     @property
     def kind(self) -> int:
         """A hash that is the same for terms that a fit would make the same."""
-        inner = (c if c % 0.5 == 0 else math.copysign(0.1, c) for c in self.constants[1:])
+        # A fit finds any other constant from afar, but not a frequency.
+        steps = 0 if set(WAVES).isdisjoint(self.codes) else 12
+        inner = (
+            c if c % 0.5 == 0 else (c > 0, round(steps * math.log(abs(c))))
+            for c in self.constants[1:]
+        )
         return hash((self.codes, *inner)) >> 8
 
     def times(self, coefficient: float) -> "Term":
-        return Term(self.codes, (coefficient, *self.constants[1:]), self.price, self.factors)
+        return self._replace(constants=(coefficient, *self.constants[1:]))
 
 
 Sums = tuple[tuple[Term, ...], ...]  # the terms of each equation
@@ -74,7 +85,7 @@ def refilled(sums: Sums, constants: Sequence[float]) -> Sums:
         own = []
         for place, term in enumerate(terms):
             values = tuple(constants[first : first + len(term.codes)])
-            own.append(Term(term.codes, values, term.price, term.factors))
+            own.append(term._replace(constants=values))
             first += len(values) + (place > 0)
         found.append(tuple(own))
         first += not terms
@@ -103,13 +114,18 @@ class Terms:
 
     def price(self, sums: Sums) -> float:
         """The nats that name a system's terms."""
-        total, before = 0.0, set[tuple[int, ...]]()
+        total, counts = 0.0, Counter((t.codes, t.constants[1:]) for terms in sums for t in terms)
+        total += OTHER_FUNCTIONS * any(term.degree is None for terms in sums for term in terms)
         for place, terms in enumerate(sums):
+            if self.amounts[place] and all(place in term.factors for term in terms):
+                total -= PER_CAPITA * sum(term.degree in (1, 2) for term in terms)
             for term in terms:
-                total += SHARED if term.codes in before and term.factors else term.price
-                if term.constants[0] < 0 and self.amounts[place] and place not in term.factors:
-                    total += OVERDRAFT
-            before.update(term.codes for term in terms)
+                count = counts[term.codes, term.constants[1:]] if term.factors else 1
+                total += (term.price + SHARED * (count - 1)) / count
+                if self.amounts[place] and place not in term.factors:
+                    total += OVERDRAFT * (
+                        term.constants[0] < 0 or (count == 1 and len(term.codes) > 3)
+                    )
         return total
 
     def of(self, monomial: Monomial, coefficient: float = 1.0) -> Term | None:
@@ -120,7 +136,9 @@ class Terms:
         codes, constants = zip(*map(self.grammar.vocabulary.encode, nodes), strict=True)
         factors = frozenset(atom[1] for atom, power in monomial if atom[0] < BRACKET and power > 0)
         price = TERM + (self._price(monomial, 0) or NUMBER)
-        return Term(codes, (coefficient, *constants[1:]), price, factors)
+        is_polynomial = all(atom[0] < BRACKET and p > 0 and p % 1 == 0 for atom, p in monomial)
+        degree = round(sum(power for _, power in monomial)) if is_polynomial else None
+        return Term(codes, (coefficient, *constants[1:]), price, factors, degree)
 
     def _price(self, monomial: Monomial, depth: int) -> float:
         total = 0.0
@@ -130,7 +148,7 @@ class Terms:
             else:
                 inside = atom[1] if atom[0] == BRACKET else sum(atom[2:], ())
                 own = sum(self._price(each, depth + 1) for each, _ in inside) + NESTING * depth
-                own += BRACKETS * max(len(inside) - 1, 0)
+                own += (BRACKETS if atom[0] == BRACKET else SHIFT) * max(len(inside) - 1, 0)
                 if atom[0] != BRACKET:
                     rarity = getattr(self.grammar.by_name.get(atom[1]), "rarity", 0.0)
                     own += FUNCTION + rarity * (atom[1] != "abs")  # as common here as drag is
@@ -183,8 +201,9 @@ class Terms:
             if 0.3 < np.ptp(self.X[:, column]) < 50:  # radians
                 angles.append(x)
         trigonometric = [call(name, x) for x in angles for name in ("sin", "cos")]
+        radii = [normal.power(x, -1) for i, x in self._variables.items() if self.X[:, i].min() > 0]
         for function in trigonometric:
-            yield from (times(function, other) for other in [normal.number(1.0), *variables])
+            yield from (times(function, each) for each in [normal.number(1.0), *variables, *radii])
         yield from (times(*pair) for pair in combinations_with_replacement(trigonometric, 2))
         for a, b in combinations(angles, 2):
             yield from (call(name, normal.add(a, normal.scale(b, -1))) for name in ("sin", "cos"))

@@ -24,6 +24,7 @@ from torchgp.language.noise import Floats
 
 CELLS, MOST_CELLS = 280, 6  # in all, and from one row to the next
 BEAM = 60  # subsets of each size that are extended
+CHEAP = 6
 RIDGE = 1e-11  # of a column's square, below which it adds nothing to others
 DEEPEST, HOPELESS = 8, 15.0  # terms in an equation; nats behind, at which no more are added
 
@@ -136,7 +137,7 @@ def best_subsets(
 
     The pools are the cheapest terms, more of them, and all: in the last, near copies of each other
     crowd the beam. Each search also begins from the `present` terms, less one or two. Subsets of
-    the same `kinds` count as one. The target is this `share` of all the measurements.
+    the same `kinds` count as one. The errors count at this `share` of their nats.
     """
     lengths, total = np.linalg.norm(columns, axis=0), float(target @ target)
     prices = np.where(lengths > 0, prices, np.inf)
@@ -151,6 +152,9 @@ def best_subsets(
         for size in range(max(DEEPEST, len(present))):
             if size and size >= len(present) - 2:
                 beam = np.vstack([beam, *combinations(range(len(present)), size)])
+            if size in (1, 2):  # a term that helps only beside a cheap one would be missed
+                cheap = range(len(present), min(len(present) + CHEAP, len(pool)))
+                beam = np.vstack([beam, *combinations(cheap, size)])
             cross = products[beam]
             inner = np.take_along_axis(cross, beam[:, None], 2) + RIDGE * np.eye(size)
             whitening = np.linalg.inv(np.linalg.cholesky(inner))
