@@ -15,6 +15,7 @@ from torchgp.engine.grammar import Grammar, with_fixed_exponents
 from torchgp.engine.population import Population
 from torchgp.evolution.implicit.trials import Finalists
 from torchgp.language.algebra.normal import SIGNED, Sum, add, multiply, number, power, scale, single
+from torchgp.language.algebra.rewrites import long_divisions
 from torchgp.language.algebra.writing import Writer
 from torchgp.language.expression import Expression
 
@@ -65,7 +66,7 @@ def solutions(relation: Polynomial, sizes: Sequence[int], exact: bool) -> list[S
     The polynomials of an `exact` relation are factored, which can make them far shorter.
     """
     top = max(exponents[0] for exponents in relation)
-    unit = relation[min(each for each in relation if each[0] == top)]
+    unit = relation[max(relation)]
     by_power: list[Polynomial] = [{} for _ in range(top + 1)]
     for (own, *others), coefficient in relation.items():
         by_power[own][tuple(others)] = _snapped(coefficient / unit)
@@ -74,7 +75,8 @@ def solutions(relation: Polynomial, sizes: Sequence[int], exact: bool) -> list[S
     if not (top and (c or (a and b))):
         return []
     if not (a and c):
-        return [scale(multiply(c or b, power(a or b, -1)), -1)]
+        above, below = scale(c or b, -1), a or b
+        return [multiply(above, power(below, -1)), *list(long_divisions(above, below))[-1:]]
     if not b:
         root = power(scale(multiply(c, power(a, -1)), -1), 0.5)
         return [root, scale(root, -1)]

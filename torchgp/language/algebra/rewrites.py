@@ -61,6 +61,8 @@ def _of_factor(atom: Atom, exponent: float, rest: Sum) -> Iterator[Sum]:
         inner = atom[1]
         if exponent == 1:
             yield distribute(rest, inner)
+        if exponent == -1:
+            yield from long_divisions(multiply(rest), inner)
         for divisor in _divisors(inner):
             quotient = distribute(inner, power(divisor, -1))
             yield multiply(rest, power(divisor, exponent), power(quotient, exponent))
@@ -69,6 +71,15 @@ def _of_factor(atom: Atom, exponent: float, rest: Sum) -> Iterator[Sum]:
     elif atom[0] == CALL:
         for other in _of_call(*atom[1:]):
             yield multiply(rest, power(other, exponent))
+
+
+def long_divisions(above: Sum, below: Sum) -> Iterator[Sum]:
+    """(a + b*x)/(c + d*x) as b/d + (a - b*c/d)/(c + d*x), where both have the same terms."""
+    terms, divisor = dict(above), dict(below)
+    for leading in terms if len(terms) > 1 and terms.keys() == divisor.keys() else ():
+        quotient = terms[leading] / divisor[leading]
+        left = tuple((m, c - quotient * divisor[m]) for m, c in above if m != leading)
+        yield add(number(quotient), multiply(add(left), power(below, -1)))
 
 
 def _of_call(name: str, *arguments: Sum) -> Iterator[Sum]:
