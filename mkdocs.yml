@@ -12,6 +12,7 @@ nav:
       - search.md
       - knowledge.md
       - shapes.md
+      - dynamics.md
       - big-data.md
       - long-runs.md
   - Constants:

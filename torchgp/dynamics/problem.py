@@ -42,8 +42,8 @@ LEAST_TIMES = 8
 #: Below this correlation of each value with the next, the rows do not show the motion. It is that
 #: of an oscillation with five points to a period; on many rows, less stands out from chance.
 LEAST_CORRELATION = 0.35
-#: The finish has this many seconds of work, and so many more for each generation, up to a most.
-FIRST_SECONDS, GENERATION_SECONDS, MOST_SECONDS = 0.4, 0.08, 20.0
+#: The finish has this many seconds of work, and so many more for each generation and state.
+FIRST_SECONDS, GENERATION_SECONDS, MOST_SECONDS = 0.4, 0.04, 20.0
 ROW_SECONDS = 3e-6  # for each measurement, in the last fits
 WAVE_POINTS = 500
 SURVIVORS = 40  # of the population, which are looked at besides the archive
@@ -67,7 +67,7 @@ class Dynamics(Regression, Finisher):
     each row's states. Names come from `variables`, `features` and `time`, or from data frames.
     """
 
-    finish_share = 0.75
+    finish_share = 0.9
 
     #: The rows at the end of each trajectory that the search never sees.
     held_out: Series | None = None
@@ -172,7 +172,7 @@ class Dynamics(Regression, Finisher):
         return scorer
 
     def finish_seconds(self, env: Environment, generations: int, seconds_each: float) -> float:
-        return 1.1 * _budget(generations) + ROW_SECONDS * self.rows.values.size
+        return 1.1 * self._budget(generations) + ROW_SECONDS * self.rows.values.size
 
     def finish(
         self, state: State, env: Environment, overdue: Callable[[], bool]
@@ -193,7 +193,9 @@ class Dynamics(Regression, Finisher):
             terms = Terms(grammar, self.X.numpy(), amounts.tolist())
             formulas = [*judge.programs(guesses).expressions()] if guesses else []
             sums = filter(None, map(terms.within, [*formulas, *found.expressions()]))
-            selection.explore(terms, list(sums), self._waves(), _budget(state.generation), overdue)
+            selection.explore(
+                terms, list(sums), self._waves(), self._budget(state.generation), overdue
+            )
         if not any(each.sums for each in selection.candidates):
             selection.add_programs(found)
             for _ in range(3 * env.settings.polish * bool(selection.candidates)):
@@ -209,6 +211,11 @@ class Dynamics(Regression, Finisher):
         tidier = Tidier(grammar.by_name, positive) if env.settings.polish else None
         return results(selection, whole, self.rows, self.held_out, guesses, tidier), state.scorer
 
+    def _budget(self, generations: int) -> float:
+        """It follows from the generations and not from the clock, so that they repeat a search."""
+        each = GENERATION_SECONDS * (1 + len(self.system.states))
+        return min(FIRST_SECONDS + each * generations, MOST_SECONDS)
+
     def _waves(self) -> list[tuple[int, float]]:
         """Where time drives the system: the frequencies that a linear system leaves unexplained."""
         if self.system.time not in self.system.inputs:
@@ -221,10 +228,6 @@ class Dynamics(Regression, Finisher):
         signals = np.column_stack([left, y - y.mean(0)])
         peaks = set(tried[np.abs(np.exp(1j * np.outer(tried, times)) @ signals).argmax(0)].tolist())
         return [(column, frequency) for frequency in sorted(peaks)]
-
-
-def _budget(generations: int) -> float:
-    return min(FIRST_SECONDS + GENERATION_SECONDS * generations, MOST_SECONDS)
 
 
 def _likeliest(state: State) -> Population:

@@ -34,8 +34,9 @@ ROUGH = 2.5  # times the noise's own sum of squares
 TRUSTS, CROWDING, AGAIN = (1.0, 0.2, 0.04), 2.5, 1.5
 KEPT = 48  # systems, from one round to the next
 SEARCHED, HARVESTED = 12, 100  # of the search's own systems; and terms from all of them
-#: The price of a system that blows up or is undefined from every start near the measured states.
-WILD_NATS, WILD_STARTS, WILD_SIZE = 6.0, 16, 30.0
+#: The price of a system that blows up or has no value from every other start. Half of those are
+#: within a share of its own, and half among and somewhat past the states. Time goes on as much.
+WILD_NATS, WILD_STARTS, NEAR, FURTHER = 14.0, 16, 0.1, 0.25
 
 
 class Selection:
@@ -182,30 +183,27 @@ class Selection:
         return _sorted(best)
 
     def _wildness(self, candidates: list[Candidate]) -> Floats:
-        """(candidates,): the share of random starts from which each blows up or has no value."""
-        segments = replace(self.segments, edges=self.segments.edges[:2])
-        series, end = segments.series, segments.edges[1]
-        segments = replace(segments, series=series[[0, end - 1]], edges=np.array([0, 2]))
-        segments = replace(
-            segments,
-            scatter=replace(segments.scatter, roots=0 * segments.scatter.roots[:2], share=1.0),
-        )
+        """(candidates,): the share of other starts from which each blows up or has no value."""
+        series, scatter = self.segments.series, self.segments.scatter
+        ends = series[[0, self.segments.edges[1] - 1]]
+        if not series.system.inputs:
+            ends = replace(ends, times=ends.times + FURTHER * (ends.times - ends.times[0]))
+        unweighed = replace(scatter, roots=0 * scatter.roots[:2], share=1.0)
+        span = replace(self.segments, series=ends, edges=np.array([0, 2]), scatter=unweighed)
+        alone = [replace(each, starts=each.starts[:1]) for each in candidates]
+        objective, own = self.judge.shooting(alone, span)[0], np.vstack([c.starts for c in alone])
+
         states = self.curves.states(series.trajectory, series.times)
         low, high = states.min(0), states.max(0)
-        low, high = (
-            np.where(low > -0.02 * high, 0, 1.25 * low - 0.25 * high),
-            1.25 * high - 0.25 * np.minimum(low, 0),
-        )
-        objective, wild = (
-            self.judge.shooting([replace(c, starts=c.starts[:1]) for c in candidates], segments)[0],
-            0.0,
-        )
+        margin = FURTHER * (high - np.minimum(low, 0))
+        low, high = np.where(low > -0.02 * high, 0, low - margin), high + margin
         strata = np.tile(np.arange(WILD_STARTS)[:, None] + 0.5, len(low)) / WILD_STARTS
+        failures = []
         for shares in np.random.default_rng(0).permuted(strata, axis=0):
-            objective.start[:, -len(low) :] = torch.from_numpy(low + (high - low) * shares)
-            ends = objective.paths(objective.start)[:, -1]
-            wild += ~(np.abs(ends) < WILD_SIZE * segments.sizes).all(1)
-        return np.asarray(wild) / WILD_STARTS
+            for start in (low + (high - low) * shares, own * (1 + NEAR * (2 * shares - 1))):
+                objective.start[:, -len(low) :] = torch.from_numpy(start)
+                failures.append(np.isnan(objective.paths(objective.start)[:, -1, 0]))
+        return np.mean(failures, 0)
 
 
 def predictions(judge: Judge, candidate: Candidate, segments: Segments) -> Floats:

@@ -243,4 +243,4 @@ def _monic(monomial: Monomial, coefficient: float) -> tuple[Monomial, float]:
             atom = BRACKET, tuple((inner, c / lead) for inner, c in atom[1])
             coefficient *= lead**power
         factors.append((atom, power))
-    return tuple(factors), coefficient
+    return tuple(factors), coefficient * (1 + 1e-9)  # a coefficient of 1 is to be fitted too

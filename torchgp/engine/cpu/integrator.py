@@ -194,8 +194,9 @@ def shoot(
                         slopes[0, j, lane] = slopes[STAGES - 1, j, lane]
             for a in range(size):
                 for b in range(size):
-                    if a + b == 0 or np.isfinite(products[a, b]):
-                        gram[p, places[a], places[b]] += products[a, b]
+                    gram[p, places[a], places[b]] += products[a, b]
+                if not products[a, a] < np.inf:  # a system on the very edge of having a solution
+                    row = -1
             if row < end or not gram[p, 0, 0] <= ceiling[p]:
                 gram[p, 0, 0] = np.inf
                 break
