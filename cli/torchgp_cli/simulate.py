@@ -31,7 +31,7 @@ def simulate_model(
         inputs = _inputs(system, source, fitted.trajectory, group, decimal)
         ends = inputs[system.time].min(), inputs[system.time].max()
     first, last = (
-        end if text is None else system.read(text) for text, end in zip(span, ends, strict=False)
+        end if text is None else system.read(text) for text, end in zip(span[:2], ends, strict=True)
     )
     if not start and first != fitted.time:
         raise SettingsError(

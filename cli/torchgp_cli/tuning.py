@@ -210,7 +210,7 @@ def _series(system: "torchgp.GivenSystem", source: Source) -> Any:
     own = system.model.system if system.model else None
     if (time := source.time or (own and own.time)) is None:
         raise SettingsError("these are differential equations; name the column of times in --time")
-    options = source._asdict() | {"time": time, "encode": names(source.encode)}
+    options: dict[str, Any] = source._asdict() | {"time": time, "encode": names(source.encode)}
     options |= {"target": system.measured, "features": system.inputs}
     table = torchgp.read_series(options.pop("data"), remade=own.inputs if own else (), **options)
     for note in table.notes:

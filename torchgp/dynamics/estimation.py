@@ -18,6 +18,7 @@ from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, Optimiser
 from torchgp.fitting.optimisers import optimise
 from torchgp.language.noise import Floats
+from torchgp.language.system import PRIME
 
 #: How many guesses go on to each later stage, at most.
 SURVIVORS, FINALISTS = 48, 6
@@ -53,11 +54,8 @@ class Estimator:
 
     def objective(self, constants: Floats, starts: Floats, segments: Segments) -> Shooting:
         """Of several versions of the system."""
-        nodes = (each.repeat(len(starts), 0) for each in self.equations[:3])
-        objective, count = (
-            Shooting(Equations(*nodes, constants), starts, segments),
-            constants.shape[1],
-        )
+        copies = self.equations.taken([0] * len(starts), slice(None))._replace(parameters=constants)
+        objective, count = Shooting(copies, starts, segments), constants.shape[1]
         first = (np.diff(segments.firsts()[0], prepend=-1) > 0)[:, None]
         low, high = (
             np.append(ends[:count], np.where(first, ends[count:], free))
@@ -80,9 +78,8 @@ class Estimator:
         """Each with the best constants and starts near its own."""
         found, batch = [], max(BATCH_CELLS // (len(self.low) + fits.starts[0].size) ** 2, 1)
         for first in range(0, len(fits.starts), batch):
-            objective = self.objective(
-                *(each[first : first + batch] for each in fits[:2]), segments
-            )
+            some = slice(first, first + batch)
+            objective = self.objective(fits.constants[some], fits.starts[some], segments)
             optimum = optimise(optimiser, objective, effort)
             found.append((*objective.parted(optimum.parameters), optimum.loss.numpy()))
         return Fits(*map(np.concatenate, zip(*found, strict=True)))
@@ -108,7 +105,7 @@ class Estimator:
         points, rows = series.usable.condensed()
         curves = Curves.through(points, "sigma" if loss == "sigma" else "squared")
         whole = Segments.along(curves, series.drive(len(rows) // len(points)))
-        seen = np.array([each.rstrip("'") in _measured(points) for each in series.system.states])
+        seen = np.array([each.rstrip(PRIME) not in points.hidden for each in series.system.states])
         whole = replace(whole, sizes=np.where(seen, whole.sizes, np.inf))
         where = points.trajectory, points.times
         states, slopes = (np.where(seen, curves.states(*where, s), np.nan) for s in (False, True))
@@ -166,11 +163,6 @@ class Estimator:
             segments = replace(segments, scatter=replace(scatter, share=0.0))
             fits = _sound(self.fitted(fits, segments, effort, optimiser).best(FINALISTS))
         return fits, segments
-
-
-def _measured(series: Series) -> list[str]:
-    pairs = zip(series.system.quantities, series.weights.any(0), strict=True)
-    return [name for name, measured in pairs if measured]
 
 
 def _weighed(segments: Segments, rows: Series, loss: str) -> Segments:

@@ -1,7 +1,7 @@
 """Proposes systems by the weak form: first from the smooth curves, then from each good system."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torchgp.dynamics.judging import Candidate, Judge
 from torchgp.dynamics.shooting import Segments
 from torchgp.dynamics.smoothing import Curves
 from torchgp.dynamics.terms import SHARED, Sums, Term, Terms, flattened, refilled, stacked
-from torchgp.dynamics.weak_form import Path, WeakForm, best_shared, best_subsets, cells
+from torchgp.dynamics.weak_form import Path, Subset, WeakForm, best_shared, best_subsets, cells
 from torchgp.engine.codes import CONSTANT
 from torchgp.engine.data import HOST, Data
 from torchgp.engine.devices import resolve_backend
@@ -68,18 +68,13 @@ class Explorer:
             options.append(
                 list(best_subsets(form, *rows, prices, np.array(self._kinds), (), 1 / count))
             )
-        for pools in zip(*options, strict=True):
-            for rate in PRICE_RATES:
-                best = [min(p, key=lambda s, r=rate: s.nats + (r - 1) * s.price) for p in pools]
-                yield self._solved(form, self.library, [each.terms for each in best])[0]
+        for pools, rate in product(zip(*options, strict=True), PRICE_RATES):
+            best = (min(p, key=lambda s: s.nats + (rate - 1) * s.price).terms for p in pools)
+            yield self._solved(form, self.library, list(best))[0]
         rng = np.random.default_rng(len(segments))
         for pool, *sizes in rng.integers([0, *[1] * count], [2, *[5] * count], (mixes, 1 + count)):
-            pools = tuple(each[min(pool, len(each) - 1)] for each in options)
-            best = [
-                min(p, key=lambda s, n=n: (abs(len(s.terms) - n), s.nats))
-                for p, n in zip(pools, sizes, strict=True)
-            ]
-            yield self._solved(form, self.library, [each.terms for each in best])[0]
+            cheap = (each[min(pool, len(each) - 1)] for each in options)
+            yield self._solved(form, self.library, list(map(_of_size, cheap, sizes)))[0]
 
     def around(
         self, candidate: Candidate, segments: Segments, slack: float, trust: float
@@ -96,7 +91,7 @@ class Explorer:
         variants = {v.kind: v for term in own for v in self.terms.variants(term)}
         new = [v for kind, v in variants.items() if kind not in self._plain]
         everything, first = [*self.library, *new, *own], len(self.library) + len(new)
-        present = [tuple(first + np.flatnonzero(owner == e)) for e in range(len(sums))]
+        present = [tuple((first + np.flatnonzero(owner == e)).tolist()) for e in range(len(sums))]
         if (form := self._about(candidate, new, own, owner, segments)) is None:
             return []
         prices = np.concatenate([self._prices, self._priced([*new, *own])])
@@ -117,14 +112,9 @@ class Explorer:
 
         for e, columns in enumerate(form.columns):
             others, costs = replaced(e, ()), np.where(allowed[e], prices, np.inf)
-            for place in (place for each in others for place in each):
-                if everything[place].factors:
-                    costs[place] = SHARED + CONSTANT_NATS
-                    costs[list(present[e])] = np.where(
-                        kinds[list(present[e])] == kinds[place],
-                        costs[place],
-                        costs[list(present[e])],
-                    )
+            shared = [t for each in others for t in each if everything[t].factors]
+            shared += [t for t in present[e] if kinds[t] in kinds[shared]]
+            costs[shared] = SHARED + CONSTANT_NATS
             columns, target = form.beyond(others, columns)
             left = form.beyond(present, columns[:, :0])[1]
             now = (
@@ -169,7 +159,9 @@ class Explorer:
         nudged[1 + np.arange(count), :, np.arange(count)] += nudges.T
         values = np.zeros((1 + count, len(X), len(own)))
         if own:
-            values[:] = self._values(self._linked(own), np.vstack(nudged)).reshape(values.shape)
+            values[:] = self._values(self._linked(own), nudged.reshape(-1, X.shape[1])).reshape(
+                values.shape
+            )
         coefficients = np.array([term.constants[0] for term in own])
         slopes = values @ ((owner[:, None] == np.arange(errors.shape[1])) * coefficients[:, None])
         jacobian = (slopes[1:] - slopes[0]).transpose(1, 2, 0) / nudges[:, None]
@@ -212,6 +204,10 @@ class Explorer:
                 assert grammar.dimensions is not None
                 own &= grammar.dimensions.agree_within(trees, equation).numpy()
         return fits
+
+
+def _of_size(subsets: list[Subset], size: int) -> tuple[int, ...]:
+    return min(subsets, key=lambda each: (abs(len(each.terms) - size), each.nats)).terms
 
 
 def _along(

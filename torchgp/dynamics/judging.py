@@ -49,6 +49,14 @@ class Candidate:
         return frozenset((e, term.kind) for e, terms in enumerate(self.sums) for term in terms)
 
 
+def inverse(information: Floats, width: float) -> Floats:
+    """The covariance, where each parameter was known to within a `width` before."""
+    scale = (information.diagonal() + width**-2) ** -0.5
+    unit = (information + np.eye(len(scale)) / width**2) * np.outer(scale, scale)
+    sizes, axes = np.linalg.eigh(unit)
+    return (axes / sizes.clip(min=1e-15)) @ axes.T * np.outer(scale, scale)
+
+
 class Judge:
     """It counts the `seconds` that its work would take, so that no result depends on the clock."""
 
@@ -143,7 +151,7 @@ class Judge:
             return None
         member = np.abs(constants)[:, None] == sizes
         powers = member[np.roll(candidate.codes, -1) == POW].any(0)
-        covariance = np.linalg.inv(information + np.eye(len(information)) / PRIOR_WIDTH**2)
+        covariance = inverse(information, PRIOR_WIDTH)
         # The last of the logarithms stands for each constant's nearest round number.
         count, price = len(sizes), candidate.price
         covariance = np.pad(covariance[:count, :count], (0, 1))

@@ -174,6 +174,7 @@ class Dynamics(Regression, Finisher):
     def finish_seconds(self, env: Environment, generations: int, seconds_each: float) -> float:
         return 1.1 * self._budget(generations) + ROW_SECONDS * self.rows.values.size
 
+    @np.errstate(all="ignore")  # most proposals are poor, and many overflow
     def finish(
         self, state: State, env: Environment, overdue: Callable[[], bool]
     ) -> tuple[dict[str, Any], Scorer]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torchgp.dynamics.judging import Candidate, Judge
+from torchgp.dynamics.judging import Candidate, Judge, inverse
 from torchgp.dynamics.selection import Selection, predictions, relearnt
 from torchgp.dynamics.series import Series
 from torchgp.dynamics.shooting import Segments, Shooting
@@ -144,7 +144,9 @@ def _member(
     member = replace(member, starts=segments.starts(candidate.starts))
     if candidate.nats == math.inf:
         return member
-    freedom = max(np.count_nonzero(scatter.roots) - len(_sizes(formula)) - candidate.starts.size, 1)
+    freedom = max(
+        int(np.count_nonzero(scatter.roots)) - len(_sizes(formula)) - candidate.starts.size, 1
+    )
     if loss == "sigma":
         member = replace(member, reduced_chi2=candidate.squares / freedom)
     if shown.nodes == formula.nodes and not shown.functions and judge.tunes:
@@ -190,7 +192,7 @@ def _uncertainty(candidate: Candidate, judge: Judge, freedom: int, loss: str) ->
         return None
     codes, constants = (each[0].numpy() for each in programs.nodes)
     slots = judge.slots(programs)[0]
-    covariance = np.pad(np.linalg.inv(information + 1e-8 * np.eye(len(information))), (1, 0))
+    covariance = np.pad(inverse(information, 1e4), (1, 0))
     if loss == "sigma":  # they state the size of the noise
         covariance *= freedom / max(candidate.squares, 1e-300)
     own = np.isin(codes, (CONSTANT, FIXED))

@@ -77,8 +77,9 @@ class Scatter:
 
     def times(self, share: float, roots: Floats) -> Self:
         """For this `share` of the observations."""
-        counts = {"observations": share * self.observations, "floor": share * self.floor}
-        return replace(self, roots=roots, **counts)
+        return replace(
+            self, roots=roots, observations=share * self.observations, floor=share * self.floor
+        )
 
 
 def _learnt(data: Data, predictions: Floats, precision: float) -> Weighting:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -74,7 +75,9 @@ class Selection:
         explorer, curves = Explorer(self.judge, terms, library), self.curves
 
         def begin(proposals: Iterable[Sums]) -> None:
-            new = {key(sums): sums for sums in proposals if key(sums) not in explorer.seen}
+            new = {}
+            with suppress(np.linalg.LinAlgError):
+                new = {key(sums): sums for sums in proposals if key(sums) not in explorer.seen}
             starts = curves.states(*self.short.firsts())
             self._add_new([explorer.candidate(sums, starts) for sums in new.values()])
 
@@ -98,7 +101,8 @@ class Selection:
                 least, trust = self.candidates[0].nats, TRUSTS[turns[parent.parts]]
                 visits.update(parent.parts)
                 turns[parent.parts] += 1
-                self._add(explorer.around(parent, self.segments, PROMISING, trust))
+                with suppress(np.linalg.LinAlgError):  # its linearisation is singular
+                    self._add(explorer.around(parent, self.segments, PROMISING, trust))
                 idle = 0 if self.candidates[0].nats < least - 0.5 else idle + 1
                 if self.judge.seconds > share * seconds or overdue():
                     break

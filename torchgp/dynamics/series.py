@@ -96,6 +96,11 @@ class Series:
         rows = self[self.weights.any(1)]
         return rows[(np.bincount(rows.trajectory, rows.new_times) > 1)[rows.trajectory]]
 
+    @property
+    def hidden(self) -> list[str]:
+        """The quantities that were never measured."""
+        return [n for j, n in enumerate(self.system.quantities) if not self.weights[:, j].any()]
+
     def drive(self, size: int = 1) -> Drive:
         """The inputs between the rows too; from bins of `size` rows."""
         knots = [np.zeros(1)] * len(self.labels)
@@ -221,7 +226,8 @@ def named_series(
     if uses_time and time not in driving:
         driving, given = (*driving, time), np.column_stack([given, times])
     given = np.where([name == time for name in driving], times[:, None], given)
-    labels, places = ("",), np.zeros(len(times), np.int64)
+    labels: tuple[str, ...] = ("",)
+    places = np.zeros(len(times), np.int64)
     if groups is not None:
         found, codes = encoded(groups, "groups", len(times))
         labels, places = tuple(map(group_name, found)), codes.long().numpy()

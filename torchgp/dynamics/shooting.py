@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -108,7 +108,8 @@ class Segments:
 
     def shared_with(self, other: "Segments") -> np.ndarray:
         """(segments,): marks those that begin on the same row as one of the `other`."""
-        return np.isin(*(each.series.numbers[each.edges[:-1]] for each in (self, other)))
+        own, others = (each.series.numbers[each.edges[:-1]] for each in (self, other))
+        return np.isin(own, others)
 
     def joined(self) -> Self:
         """With the segments of each trajectory joined in pairs."""
@@ -162,8 +163,15 @@ class Equations(NamedTuple):
         arrays = [(*each.trees.nodes, each.slots) for each in linked]
         codes, constants, slots = (torch.cat(each, 1).numpy() for each in zip(*arrays, strict=True))
         order = np.argsort(codes == PAD, 1, kind="stable")[:, : (codes != PAD).sum(1).max()]
-        nodes = codes, np.where(slots > 0, 1.0, constants), slots
-        return cls(*(np.take_along_axis(a, order, 1) for a in nodes), linked[0].parameters.numpy())
+        factors = np.where(slots > 0, 1.0, constants)
+        return cls(codes, factors, slots, linked[0].parameters.numpy()).taken(
+            np.arange(len(order))[:, None], order
+        )
+
+    def taken(self, systems: Any, nodes: Any) -> Self:
+        """With these `nodes` of these `systems`, and the same parameters."""
+        codes, constants, slots = (np.ascontiguousarray(a[systems, nodes]) for a in self[:3])
+        return self._replace(codes=codes, constants=constants, slots=slots)
 
 
 class Shooting(Objective):

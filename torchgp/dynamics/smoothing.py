@@ -50,12 +50,12 @@ class Curves:
 
         points, place = series[series.new_times], series.new_times.cumsum() - 1
         smooth, freedom = np.zeros(points.values.shape), 0.0
-        for j in np.flatnonzero(series.weights.any(0)):
+        for j in np.flatnonzero(series.weights.any(0)).tolist():
             squares = scatter.roots[:, j] ** 2
-            weights = np.bincount(place, squares)
-            y = np.bincount(place, squares * np.nan_to_num(series.values[:, j]))
+            weights = np.bincount(place, squares).astype(float)
+            sums = np.bincount(place, squares * np.nan_to_num(series.values[:, j]))
             known = np.flatnonzero(weights)
-            y = np.interp(np.arange(len(y)), known, y[known] / weights[known])
+            y = np.interp(np.arange(len(sums)), known, sums[known] / weights[known])
             smooth[:, j], worth = _whittaker(points, y, weights)
             freedom += worth
         splines = {
@@ -86,7 +86,7 @@ def _differences(series: Series, order: int) -> Floats:
 
 
 def _applied(differences: Floats, y: Floats) -> Floats:
-    return sum(column * y[k : k + len(column)] for k, column in enumerate(differences.T))
+    return np.sum([each * y[k : k + len(each)] for k, each in enumerate(differences.T)], 0)
 
 
 def _pseudo_residuals(series: Series, j: int) -> Floats:

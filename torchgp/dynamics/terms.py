@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import combinations, combinations_with_replacement, permutations
+from itertools import combinations, combinations_with_replacement, count, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -120,11 +120,11 @@ class Terms:
             if self.amounts[place] and all(place in term.factors for term in terms):
                 total -= PER_CAPITA * sum(term.degree in (1, 2) for term in terms)
             for term in terms:
-                count = counts[term.codes, term.constants[1:]] if term.factors else 1
-                total += (term.price + SHARED * (count - 1)) / count
+                uses = counts[term.codes, term.constants[1:]] if term.factors else 1
+                total += (term.price + SHARED * (uses - 1)) / uses
                 if self.amounts[place] and place not in term.factors:
                     total += OVERDRAFT * (
-                        term.constants[0] < 0 or (count == 1 and len(term.codes) > 3)
+                        term.constants[0] < 0 or (uses == 1 and len(term.codes) > 3)
                     )
         return total
 
@@ -162,7 +162,9 @@ class Terms:
         """The terms of each member of a team, with products of sums multiplied out."""
         with suppress(ArithmeticError, ValueError):
             sums = (expanded(normal.normal_form(m, self.positive)) for m in formula.members)
-            found = [[self.of(*_monic(*term)) for term in each] for each in sums]
+            # No coefficient is 1, or equal to another, until the data has said so.
+            nudges = count(1 + 1e-9, 1e-9)
+            found = [[self.of(*_monic(m, c * next(nudges))) for m, c in each] for each in sums]
             if all(term and np.isfinite(term.constants).all() for each in found for term in each):
                 return tuple(tuple(filter(None, each)) for each in found)
         return None
@@ -243,4 +245,4 @@ def _monic(monomial: Monomial, coefficient: float) -> tuple[Monomial, float]:
             atom = BRACKET, tuple((inner, c / lead) for inner, c in atom[1])
             coefficient *= lead**power
         factors.append((atom, power))
-    return tuple(factors), coefficient * (1 + 1e-9)  # a coefficient of 1 is to be fitted too
+    return tuple(factors), coefficient

@@ -39,8 +39,8 @@ def cells(segments: Segments) -> tuple[Segments, Floats]:
     rows = np.arange(len(series)).repeat(count + 1)
     times = (series.times[:, None] + lengths[:, None] * offsets).ravel()
     scatter = replace(segments.scatter, roots=0 * segments.scatter.roots[rows])
-    changes = {"series": replace(series[rows], times=times), "scatter": scatter}
-    return replace(segments, edges=segments.edges * (count + 1), **changes), lengths.repeat(count)
+    dense, edges = replace(series[rows], times=times), segments.edges * (count + 1)
+    return replace(segments, series=dense, edges=edges, scatter=scatter), lengths.repeat(count)
 
 
 class Path(NamedTuple):

@@ -141,7 +141,7 @@ def _at_rows(rows: Rows, curves: list[Curve]) -> Floats:
     found, times = np.full(rows.y.shape, np.nan), rows.X[:, 0]
     for curve in curves:
         within = (times >= curve.times[0]) & (times <= curve.times[-1])
-        found[within] = curve.states[np.searchsorted(curve.times, times[within]), : found.shape[1]]
+        found[within] = curve.states[curve.times.searchsorted(times[within]), : rows.y.shape[1]]
     return found
 
 

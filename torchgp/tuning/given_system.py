@@ -36,7 +36,8 @@ class GivenSystem:
         if own:
             return cls(equations(model.equation()), formula.operators, model, own)
         # Numbers of one size were one constant.
-        fresh, names = (f"c{i}" for i in count(1) if f"c{i}" not in model.variables), {}
+        fresh = (f"c{i}" for i in count(1) if f"c{i}" not in model.variables)
+        names: dict[float, str] = {}
         exact, nodes = iter(exact_numbers(formula)), list[Any]()
         for node in formula.nodes:
             if isinstance(node, float) and not next(exact):

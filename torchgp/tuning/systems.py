@@ -61,12 +61,7 @@ def tune_system(
         raise FormulaError(f'the operator "{name}" cannot be traced, and so cannot be integrated')
     joined = Equations.of([linked(program, slots)])
     end = joined.codes.shape[1] - 2 * len(starts) - len(system.quantities) + 1
-    nodes = (np.ascontiguousarray(each[:, :end]) for each in joined[:3])
-    estimator = Estimator(Equations(*nodes, joined.parameters), low, high)
-
-    hidden = [
-        n for n, seen in zip(system.quantities, series.weights.any(0), strict=True) if not seen
-    ]
+    estimator, hidden = Estimator(joined.taken(slice(None), slice(end)), low, high), series.hidden
     first = dict(zip(wanted.free, wanted.start.tolist(), strict=True)) | wanted.fixed
     unknown_start = any(math.isnan(first[name]) for name in (*names, *map(start_name, hidden)))
     guesses = effort[0] or (STARTS if unknown_start else 1)
@@ -105,7 +100,7 @@ def _series(given: GivenSystem, t: Any, X: Any, inputs: Any, rows: Mapping[str, 
     has_names = hasattr(X, "columns") or getattr(X, "name", None) in given.sides
     if rows.get("variables") is None and not has_names and width <= len(given.sides):
         rows["variables"] = list(given.sides)[:width]
-    series = named_series(t, X, inputs, **rows | {"uses_time": True})
+    series = named_series(t, X, inputs, uses_time=True, **rows)
     system, measured = series.system, given.measured(series.system.quantities)
     driving = given.inputs(system.inputs)
     for name in (

@@ -111,7 +111,7 @@ def tune(
         ):
             raise SettingsError(f"{name} has no meaning for differential equations")
         options = {"variables": variables, "groups": group, "weights": weights, "sigma": sigma}
-        given = (
+        given: tuple[Any, Any, Any, Any] = (
             (X.t, X.X, X.inputs, X.options) if hasattr(X, "options") else (X, y, inputs, options)
         )
         with threads(1):

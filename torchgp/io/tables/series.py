@@ -76,7 +76,8 @@ def read_series(
         own = [name for name in named if name in table.names or not callable(features)]
         inputs = table.pick([name for name in own if name not in encode])
         inputs += [column for column in made if column.name in named or not callable(features)]
-        aside = {"the --time": [time], "the --group": [group], "the --weights": [weights, sigma]}
+        aside: dict[str, list[Any]] = {"the --time": [time], "the --group": [group]}
+        aside["the --weights or --sigma"] = [weights, sigma]
         aside |= {"an input": [n for n in (*own, *encode) if n != time], "in --ignore": [*ignore]}
         chosen = target(table.names) if callable(target) else target or None
         states, notes = _states(table, chosen, aside)
@@ -90,7 +91,7 @@ def read_series(
         weighing = table.pick([name for name in (weights, sigma) if name is not None])
         numeric = [*table.pick(states), *inputs, *weighing]
         values = {c.name: numbers.read(c) for c in numeric if c.name != time} | {time: times}
-        keep = ~np.isnan([times, *(values[column.name] for column in weighing)]).any(0)
+        keep: Any = ~np.isnan([times, *(values[column.name] for column in weighing)]).any(0)
         keep &= True if labels is None else ~unlabelled(labels)
         if not keep.any():
             raise DataError("no rows are left, as each lacks its time, label or weight")
