@@ -103,7 +103,7 @@ class Judge:
         if not candidates:
             return []
         (objective, slots), scatter = self.shooting(candidates, segments), segments.scatter
-        effort = Effort(iterations, 1e-6, 0.1 / scatter.observations)
+        effort = Effort(iterations, 1e-5, 0.1 / scatter.observations)
         parameters = levenberg_marquardt(objective, effort).parameters
         gram, (factors, starts) = objective.gram(parameters).numpy(), objective.parted(parameters)
         self.seconds += VECTOR_SECONDS * objective.work + SYSTEM_SECONDS * len(candidates)

@@ -139,12 +139,12 @@ class Selection:
         self._eased += fitted
         self._add([replace(each, starts=each.starts[kept]) for each in fitted], 8)
 
-    def _add(self, candidates: list[Candidate], iterations: int = 3) -> None:
+    def _add(self, candidates: list[Candidate], iterations: int = 6) -> None:
         judge, segments = self.judge, self.segments
         found = _sorted(judge.fitted(candidates, segments, iterations))
         least = min((each.nats for each in (*self.candidates[:1], *found[:1])), default=0.0)
         count = max(sum(each.nats < least + HOPEFUL for each in found), 4)
-        found = _sorted([*judge.fitted(found[:count], segments, 12), *found[count:]])
+        found = _sorted([*judge.fitted(found[:count], segments, 20), *found[count:]])
         least = min((each.nats for each in (*self.candidates[:1], *found[:1])), default=0.0)
         close = (each for each in found if each.nats < least + PROMISING)
         settled = judge.fitted(list(filter(None, map(judge.settled, close))), segments, 4)

@@ -23,8 +23,9 @@ from torchgp.language.noise import Floats
 
 #: Prices in nats, besides what it takes to state the constants: of any term, and of the number 1.
 TERM, NUMBER = 2.0, 0.6
-#: Of each variable in a product, with half the logarithm of their number; and of a higher power.
-FACTOR, DEGREE = 0.6, 0.9
+#: Of each variable in a product, with half the logarithm of their number; of a higher power;
+#: and of a degree that is past the third.
+FACTOR, DEGREE, PAST_CUBIC = 0.6, 0.9, 1.5
 #: Of dividing by a sum, and by anything else, which has a pole; of a root, and of any other power.
 DIVISION, POLE, ROOT, POWER = 1.2, 4.0, 3.0, 4.5
 #: Of a function, with its rarity, and of one within another; of a sum in brackets, or in one.
@@ -138,6 +139,7 @@ class Terms:
         price = TERM + (self._price(monomial, 0) or NUMBER)
         is_polynomial = all(atom[0] < BRACKET and p > 0 and p % 1 == 0 for atom, p in monomial)
         degree = round(sum(power for _, power in monomial)) if is_polynomial else None
+        price += PAST_CUBIC * ((degree or 0) > 3)
         return Term(codes, (coefficient, *constants[1:]), price, factors, degree)
 
     def _price(self, monomial: Monomial, depth: int) -> float:
