@@ -3,10 +3,13 @@
 import argparse
 import contextlib
 import io
+import shlex
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +18,25 @@ import numpy as np
 import pandas as pd
 import tomli_w
 import torch
+from scipy.integrate import odeint
 
 from bench import trees
 from bench.timing import best_time
-from torchgp import Expression, Job, Population, Search, SymbolicClassifier, SymbolicRegressor
+from torchgp import (
+    Expression,
+    Job,
+    Population,
+    Search,
+    SymbolicClassifier,
+    SymbolicDynamics,
+    SymbolicRegressor,
+    load,
+    paper_figure,
+    tune,
+)
 from torchgp_cli.app import main as command_line
 
-PROGRAMS, GENERATIONS = 300, 4
+PROGRAMS, GENERATIONS, LABORATORY_GENERATIONS = 300, 4, 10
 UNITS = dict(zip([*trees.VARIABLES, "y"], ["m", "s", "kg", "m", "s", "1", "m/s"], strict=True))
 TEMPLATE = f"f({', '.join(trees.VARIABLES)})*exp(-k*x0)"
 
@@ -100,35 +115,137 @@ def search_seconds(feature: Feature, path: Path, table: pd.DataFrame) -> list[fl
     extra = {"weights": "sample_weight", "group": "constants_by"}
     columns = {name: table[options[key]] for key, name in extra.items() if key in options}
 
-    def library() -> None:
-        search = Search(problem, job.settings)
-        list(search)
-        search.result()
-
-    def command() -> None:
-        config = path.with_name("config.toml")
-        config.write_text(tomli_w.dumps(values))
-        with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
-            command_line(
-                [
-                    "fit",
-                    "--config",
-                    str(config),
-                    "--quiet",
-                    "--out",
-                    tempfile.mkdtemp(dir=path.parent),
-                ]
-            )
-
     fit = partial(estimator.fit, table[trees.VARIABLES], table[values["target"]], **columns)
     next(iter(Search(problem, job.settings)))  # fills the caches
-    return [seconds(each) for each in (library, fit, command)]
+    calls = partial(library_fit, job, problem), fit, partial(command_fit, values, path.parent)
+    return [seconds(each) for each in calls]
 
 
-def seconds(call: Any) -> float:
-    began = time.perf_counter()
+def library_fit(job: Job, problem: Any) -> None:
+    search = Search(problem, job.settings)
+    list(search)
+    search.result()
+
+
+def command_fit(values: dict[str, Any], folder: Path) -> None:
+    (config := folder / "config.toml").write_text(tomli_w.dumps(values))
+    command(f"fit --config '{config}' --quiet --out '{tempfile.mkdtemp(dir=folder)}'")
+
+
+def command(line: str) -> None:
+    """In this process, so without the start-up."""
+    said = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
+            command_line(shlex.split(line))
+    except SystemExit as end:
+        if end.code:
+            sys.exit(f"{line}: {said.getvalue()}")
+
+
+def seconds(call: Any, clock: Callable[[], float] = time.perf_counter) -> float:
+    began = clock()
     call()
-    return time.perf_counter() - began
+    return clock() - began
+
+
+def laboratory_tables(rows: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """An assay on plates of 15 wells, with 5% noise and a slipped point; and a chemostat."""
+    rng, plate = np.random.default_rng(2), np.arange(rows) // 15
+    dose, heat = 10 ** rng.uniform(-1, 2, rows), rng.uniform(15, 40, rows)
+    y = 80 * dose**1.4 / (9 + dose**1.4) * np.exp(-0.03 * heat) * rng.lognormal(0, 0.05, rows)
+    assay = pd.DataFrame({"dose": dose, "heat": heat, "plate": plate, "y": y})
+    assay["signal"] = y * rng.uniform(0.5, 2, rows)[plate]
+    assay.loc[7, "y"] *= 10
+    t = np.linspace(0, 30, rows)
+    states = odeint(
+        lambda z, _: (1 - 0.2 * z[0] - 0.6 * z.prod(), 0.3 * z.prod() - 0.25 * z[1]), (4, 0.1), t
+    )
+    food, cells = (states + rng.normal(0, 0.03, states.shape)).T
+    return assay, pd.DataFrame({"t": t, "food": food, "cells": cells})
+
+
+def laboratory_jobs(rows: int) -> Iterator[tuple[str, Any, Any, Any]]:
+    """Each job through the library, an estimator and the command line, in the current folder."""
+    assay, series = laboratory_tables(rows)
+    assay.to_csv("assay.csv", index=False)
+    series.to_csv("series.csv", index=False)
+    X, states = assay[["dose", "heat"]], series[["food", "cells"]]
+    brief = {"generations": LABORATORY_GENERATIONS, "n_jobs": 1, "device": "cpu"}
+    table = {"data": "assay.csv", "features": list(X), "target": "y"}
+
+    def fits(estimator: Any, arguments: tuple[Any, ...], values: Any, **more: Any) -> list[Any]:
+        job = Job.of(values := values | brief | {"seed": 0})
+        fit = partial(estimator.set_params(random_state=0, **brief).fit, *arguments, **more)
+        return [partial(library_fit, job, job.problem()), fit, partial(command_fit, values, Path())]
+
+    shapes = {"increasing": ["dose"], "decreasing": ["heat"], "convex": ["heat"]}
+    for name, own in {
+        "squared error": {"loss": "squared"},
+        "learnt noise": {},
+        "shapes": shapes,
+    }.items():
+        yield f"fit, {name}", *fits(SymbolicRegressor(**own), (X, assay["y"]), table | own)
+    grouped, values = SymbolicRegressor(), table | {"target": "signal", "group": "plate"}
+    yield "fit --group", *fits(grouped, (X, assay["signal"]), values, constants_by=assay["plate"])
+
+    law = "top*dose**n/(K + dose**n)*exp(-b*heat)"
+    for name, formula, shared in (
+        ("global fit", law, ["b"]),
+        ("left side", f"log(signal) = log({law})", ["n", "K", "b"]),
+    ):
+        fit = partial(tune, formula, assay, assay["signal"], group="plate", shared=shared, n_jobs=1)
+        options = "".join(f" --shared {each}" for each in shared) + " --n-jobs 1"
+        yield name, fit, None, f"tune '{formula}' assay.csv --target signal --group plate{options}"
+
+    uses = {
+        "predict --interval": (
+            lambda model: model.prediction_band(
+                X, **{"constants_by" if model is grouped else "groups": assay["plate"]}
+            ),
+            "predict fit.json assay.csv --interval 0.95",
+        ),
+        "LaTeX equation": (
+            lambda model: model.export("latex-equation"),
+            "export fit.json --to latex-equation",
+        ),
+        "Excel line": (lambda model: model.export("excel"), "export fit.json --to excel"),
+        "workbook": (
+            lambda model: model.save_workbook("fit.xlsx", "assay.csv"),
+            "export fit.json --out fit.xlsx --overwrite --data assay.csv",
+        ),
+        "paper figure": (
+            lambda model: paper_figure(model, X, assay["signal"], groups=assay["plate"]).savefig(
+                "fit.pdf"
+            ),
+            "report fit.json --data assay.csv --out fit.pdf --overwrite",
+        ),
+    }
+    grouped.save("fit.json")  # so that all three use one model
+    for name, (use, line) in uses.items():
+        yield name, partial(use, load("fit.json")), partial(use, grouped), line
+
+    dynamics, t = SymbolicDynamics(), series["t"]
+    yield "dynamics: fit", *fits(dynamics, (t, states), {"data": "series.csv", "time": "t"})
+    system = "food' = a - b*food - c*food*cells; cells' = d*food*cells - e*cells"
+    fit = partial(tune, system, t, states, n_jobs=1)
+    yield "dynamics: tune", fit, None, f'tune "{system}" series.csv --time t --n-jobs 1'
+    dynamics.save("fit.json")
+    solve = (partial(each.simulate, [4, 0.1], t) for each in (load("fit.json"), dynamics))
+    yield "dynamics: simulate", *solve, f"simulate fit.json --step {30 / rows}"
+
+
+def laboratory(folder: str) -> None:
+    """A first pass on a tiny table loads the modules and kernels."""
+    cells = defaultdict[str, list[str]](list)
+    with contextlib.chdir(folder):
+        for rows in (60, 300, 3000):
+            for name, *ways in laboratory_jobs(rows):
+                calls = [partial(command, way) if isinstance(way, str) else way for way in ways]
+                times = (f"{seconds(c, time.process_time):.3f}" if c else "-" for c in calls)
+                cells[name].append(", ".join(times))
+    print("| CPU seconds | Library, estimator, command: 300 rows | 3,000 rows |\n|---|---|---|")
+    print("\n".join(f"| {name} | {' | '.join(row[1:])} |" for name, row in cells.items()))
 
 
 def commands(path: Path, table: pd.DataFrame) -> dict[str, float]:
@@ -164,9 +281,16 @@ def commands(path: Path, table: pd.DataFrame) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["scoring", "searches", "commands"])
+    parser.add_argument(
+        "parts", nargs="*", default=["scoring", "searches", "commands", "laboratory"]
+    )
     parts = parser.parse_args().parts
     torch.set_num_threads(1)
+    if "laboratory" in parts:
+        with tempfile.TemporaryDirectory() as folder:
+            laboratory(folder)
+    if parts == ["laboratory"]:
+        return
     texts = [
         f"(abs({tree.formula}) + 1)"
         for tree in trees.random_trees(PROGRAMS + 2, 0.25, *trees.data(20_000))

@@ -79,7 +79,12 @@ class NumbaBackend(PiecewiseBackend, GroupBackend):
         if not self.fuses(block.loss):
             return super().add_gram(programs, block, ceiling, gram)
         call = _Call.of(programs, block.columns, block.edges, block.loss)
-        self._interpret(call, as_array(programs.parameters), as_array(ceiling), gram.numpy())
+        by_group = as_array(programs.parameters), as_array(ceiling), gram.numpy()
+        if len(edges := call.edges) > 2:  # a block of a long table holds only some of its groups
+            first, last = edges.searchsorted(0, "right") - 1, edges.searchsorted(edges[-1])
+            call, count = call._replace(edges=edges[first : last + 1]), len(call.codes)
+            return self._interpret(call, *(each[first * count : last * count] for each in by_group))
+        self._interpret(call, *by_group)
 
     def fuses(self, loss: Loss) -> bool:
         return loss.value in LOSS_CODES

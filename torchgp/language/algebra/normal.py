@@ -7,6 +7,7 @@ is a variable, a sum in brackets, or a call. All are plain tuples, so they hash 
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ POSITIVE, SIGNED, BRACKET, CALL = range(4)  # an atom's first item; the first tw
 Atom = tuple[Any, ...]
 Monomial = tuple[tuple[Atom, float], ...]
 Sum = tuple[tuple[Monomial, float], ...]
+
+#: The rewrites of a formula, and the steps of a polish, leave most of it as it was.
+remembered = lru_cache(4096)
 
 _ROOTS = {"sqrt": 0.5}
 _PARITY = dict.fromkeys(("sin", "tan", "asin", "atan", "sinh", "tanh", "erf", "cbrt"), -1)
@@ -67,6 +71,7 @@ def _as_term(s: Sum) -> tuple[Monomial, float]:
     return s[0] if len(s) == 1 else ((((BRACKET, s), 1.0),), 1.0) if s else ((), 0.0)
 
 
+@remembered
 def multiply(*sums: Sum) -> Sum:
     terms = [_as_term(each) for each in sums]
     coefficient = math.prod(c for _, c in terms)
@@ -83,10 +88,12 @@ def multiply(*sums: Sum) -> Sum:
     return ((factors, coefficient),) if coefficient else ()
 
 
+@remembered
 def distribute(left: Sum, right: Sum) -> Sum:
     return add(*(multiply((a,), (b,)) for a in left for b in right))
 
 
+@remembered
 def power(s: Sum, exponent: float) -> Sum:
     monomial, coefficient = _as_term(s)
     whole = exponent == round(exponent)

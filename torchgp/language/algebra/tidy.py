@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 from torchgp.language.algebra import numbers
-from torchgp.language.algebra.normal import BRACKET, CALL, Sum, normal_form
+from torchgp.language.algebra.normal import BRACKET, CALL, Sum, normal_form, remembered
 from torchgp.language.algebra.rewrites import expanded, rewrites
 from torchgp.language.algebra.writing import Writer
 from torchgp.language.expression import Expression
@@ -22,10 +22,14 @@ _UNROUND, _DIVISION, _NESTED_FRACTION, _ALL_NEGATIVE = 1.5, 0.2, 3.0, 1.5
 _OUT_OF_RANGE = (ArithmeticError, ValueError)
 
 
-@dataclass(frozen=True)
 class Tidier:
-    operators: Mapping[str, Operator]  # those that may be used, by name
-    positive: Collection[int]  # the columns that are never negative
+    """It may use the `operators`, by name. The `positive` columns are never negative."""
+
+    def __init__(self, operators: Mapping[str, Operator], positive: Collection[int]) -> None:
+        self.operators, self.positive = operators, positive
+        self._writers = Writer(operators), Writer(operators, spell_numbers=True)
+        self._weight = remembered(self._new_weight)
+        self._lightest = remembered(self._lightest_neighbour)
 
     def tidy(
         self, expression: Expression, steps: int = 0, spell_numbers: bool = False
@@ -42,26 +46,26 @@ class Tidier:
             starts = dict.fromkeys([s, expanded(s)] if steps else [s])
             s = min((self._descend(each, steps) for each in starts), key=self._weight)
             if math.isfinite(self._weight(s)):
-                return Expression(
-                    Writer(self.operators, spell_numbers).sum(s), expression.variables
-                )
+                return Expression(self._writers[spell_numbers].sum(s), expression.variables)
         return expression
 
     def _descend(self, s: Sum, steps: int) -> Sum:
         for _ in range(steps):
-            best = min(dict.fromkeys([s, *self._neighbours(s)]), key=self._weight)
-            if best == s:
+            if (best := self._lightest(s)) == s:
                 break
             s = best
         return s
+
+    def _lightest_neighbour(self, s: Sum) -> Sum:
+        return min([s, *self._neighbours(s)], key=self._weight)
 
     def _neighbours(self, s: Sum) -> Iterator[Sum]:
         with suppress(*_OUT_OF_RANGE):
             yield from islice(rewrites(s), _MOST_REWRITES)
 
-    def _weight(self, s: Sum) -> float:
+    def _new_weight(self, s: Sum) -> float:
         """How hard the sum is to read, in nodes; infinite if it cannot be written."""
-        return _awkwardness(s, False) + sum(map(self._node_weight, Writer(self.operators).sum(s)))
+        return _awkwardness(s, False) + sum(map(self._node_weight, self._writers[0].sum(s)))
 
     def _node_weight(self, node: Node) -> float:
         if isinstance(node, Operator):
@@ -71,6 +75,7 @@ class Tidier:
         return 1 + min(numbers.nats(node) / 10, _UNROUND) if math.isfinite(node) else math.inf
 
 
+@remembered
 def _awkwardness(s: Sum, in_denominator: bool) -> float:
     """The weight of fractions within denominators, and of brackets that hold only minus signs."""
     total = 0.0

@@ -3,9 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from torchgp.language.algebra.normal import BRACKET, CALL, Atom, Monomial, Sum
+from torchgp.language.algebra.normal import BRACKET, CALL, Atom, Monomial, Sum, remembered
 from torchgp.language.algebra.numbers import BASES, nats, ratio_near
 from torchgp.language.nodes import Node, Variable
 from torchgp.language.operators import OPERATORS, Operator
@@ -19,11 +18,12 @@ _LONGEST_DECIMAL = len("0.125")
 _NAMED_POWERS = {2.0: "square", 3.0: "cube", 0.5: "sqrt", -1.0: "inv"}
 
 
-@dataclass(frozen=True)
 class Writer:
-    operators: Mapping[str, Operator]
-    #: Whether 2/3 and 4*pi are written so, at the price of more nodes than one constant.
-    spell_numbers: bool = False
+    """With `spell_numbers`, 2/3 and 4*pi are written so, though one constant has fewer nodes."""
+
+    def __init__(self, operators: Mapping[str, Operator], spell_numbers: bool = False) -> None:
+        self.operators, self.spell_numbers = operators, spell_numbers
+        self._term, self._atom = remembered(self._new_term), remembered(self._new_atom)
 
     def sum(self, s: Sum) -> Nodes:
         if not s:
@@ -36,7 +36,7 @@ class Writer:
             nodes += (*self._term(monomial, -c if subtract else c), _SUB if subtract else _ADD)
         return nodes
 
-    def _term(self, monomial: Monomial, coefficient: float) -> Nodes:
+    def _new_term(self, monomial: Monomial, coefficient: float) -> Nodes:
         groups: dict[float, tuple[list[Nodes], list[Nodes]]] = defaultdict(lambda: ([], []))
         size = abs(coefficient)
         above: list[Nodes] = [] if size == 1 and monomial else [(size,)]
@@ -61,7 +61,10 @@ class Writer:
             else:  # factors with one exponent share it
                 base = _quotient(up, down) if up else _product(down)
                 (above if up else below).append(self._power(base, exponent))
-        above, below = (sorted(each, key=_factor_order) for each in (above or [(1.0,)], below))
+        above = above or [(1.0,)]
+        for factors in (above, below):
+            if len(factors) > 1:
+                factors.sort(key=_factor_order)
         if coefficient < 0:
             first = above[0][0]
             if len(above[0]) == 1 and isinstance(first, float):
@@ -86,7 +89,7 @@ class Writer:
             sides[ratio.pi_power < 0].append(self._power((math.pi,), abs(ratio.pi_power)))
         return sides
 
-    def _atom(self, atom: Atom) -> Nodes:
+    def _new_atom(self, atom: Atom) -> Nodes:
         if atom[0] == BRACKET:
             return self.sum(atom[1])
         if atom[:2] == (CALL, "exp") and "pow" in self.operators:
