@@ -209,7 +209,6 @@ def laboratory_jobs(rows: int) -> Iterator[tuple[str, Any, Any, Any]]:
             lambda model: model.export("latex-equation"),
             "export fit.json --to latex-equation",
         ),
-        "Excel line": (lambda model: model.export("excel"), "export fit.json --to excel"),
         "workbook": (
             lambda model: model.save_workbook("fit.xlsx", "assay.csv"),
             "export fit.json --out fit.xlsx --overwrite --data assay.csv",
@@ -218,7 +217,7 @@ def laboratory_jobs(rows: int) -> Iterator[tuple[str, Any, Any, Any]]:
             lambda model: paper_figure(model, X, assay["signal"], groups=assay["plate"]).savefig(
                 "fit.pdf"
             ),
-            "report fit.json --data assay.csv --out fit.pdf --overwrite",
+            "report fit.json --data assay.csv --out fit.pdf",
         ),
     }
     grouped.save("fit.json")  # so that all three use one model

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from torchgp.engine.backend import Backend
 from torchgp.engine.data import Data
+from torchgp.engine.kernels import kernel
 from torchgp.engine.linking import Linked
 from torchgp.fitting.objective import RowObjective
 
@@ -78,7 +78,9 @@ class Projected(Bounded):
         self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
     ) -> Tensor:
         gram = super().gram(self.solved(parameters, ceiling), ceiling)
-        gram = eliminated(gram, self.linear, self.precision)
+        marks = torch.zeros(parameters.shape[1], dtype=torch.bool)
+        marks[self.linear] = True
+        gram = eliminated(gram, marks, self.precision)
         return gram if curvature else gram[..., :1]
 
     def loss(self, parameters: Tensor) -> Tensor:
@@ -94,36 +96,13 @@ def pressed(gram: Tensor, parameters: Tensor, bounds: Bounds | None) -> Tensor:
 
 
 def without(gram: Tensor, held: Tensor) -> Tensor:
-    """The normal equations with the marked parameters dropped out."""
-    if not held.any():
-        return gram
-    held = pad(held, (1, 0))
-    return gram.masked_fill(held[..., None] | held[..., None, : gram.shape[2]], 0)
+    """The normal equations with the marked parameters dropped out, in place."""
+    return kernel("elimination", "drop")(gram, torch.atleast_2d(held))
 
 
-def eliminated(
-    gram: Tensor,
-    places: Sequence[int],
-    precision: float,
-    marks: Tensor | None = None,
-    solved: bool = False,
-) -> Tensor:
-    """The Schur complement, in place: the equations of the others, as those at `places` follow.
+def eliminated(gram: Tensor, marks: Tensor, precision: float, solved: bool = False) -> Tensor:
+    """The Schur complement, in place: the equations of the others, as the marked ones follow.
 
-    `marks` (programs, parameters) says in which programs they do. The loss stays as it is, unless
-    they are taken as `solved` for.
+    The loss stays as it is, unless those are taken as `solved` for.
     """
-    sums = gram[:, 0, 0].clone()
-    rounding = 16 * precision * gram.diagonal(dim1=1, dim2=2)
-    for place in (1 + index for index in places):
-        column, pivot = gram[:, :, place].clone(), gram[:, place, place, None]
-        usable = pivot > rounding[:, place, None]
-        usable = usable if marks is None else usable & marks[:, place - 1, None]
-        gram -= (column / pivot).where(usable, 0.0)[:, :, None] * column[:, None]
-        if marks is None:
-            gram[:, place] = gram[:, :, place] = 0
-    diagonal = gram.diagonal(dim1=1, dim2=2)
-    diagonal.copy_(diagonal.maximum(rounding))
-    if not solved:
-        gram[:, 0, 0] = sums
-    return gram
+    return kernel("elimination", "eliminate")(gram, torch.atleast_2d(marks), precision, solved)

@@ -45,7 +45,7 @@ class GroupObjective(Objective):
         groups = self.views[0][1].count
         parameters = self.start.unflatten(0, (groups, len(counts))).clone()
         loss, first_loss = parameters.new_empty(2, groups, len(counts))
-        for places, most in _batches(counts, _CELLS[self.backend.device.type] // groups):
+        for places, most in like_counts(counts, groups, self.backend):
             views = [(p[places].at(p.parameters[places, :most]), rows) for p, rows in self.views]
             batch = GroupObjective(views, self.backend)
             batch.start = parameters[:, places, :most].flatten(0, 1)
@@ -60,8 +60,9 @@ class GroupObjective(Objective):
         return moved(gram, parameters.device)
 
 
-def _batches(counts: Tensor, cells: int) -> Iterator[tuple[Tensor, int]]:
-    """Places, and their largest count, whose normal equations have about `cells` numbers."""
+def like_counts(counts: Tensor, groups: int, backend: Backend) -> Iterator[tuple[Tensor, int]]:
+    """Batches of programs with like `counts` of parameters: their places, and the largest count."""
+    cells = _CELLS[backend.device.type] // groups
     ordered, order = counts.sort(stable=True, descending=True)
     first = 0
     while first < len(order):

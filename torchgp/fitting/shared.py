@@ -58,8 +58,10 @@ class Restricted(Objective):
     ) -> Tensor:
         parameters = self.solved(parameters, ceiling)
         gram = self.whole.gram(parameters, ceiling, curvature or bool(self.linear))
-        gram = without(gram, self.held | pressed(gram, parameters, self.bounds))
-        gram = eliminated(gram, self.linear, self.precision) if self.linear else gram
+        gram = without(gram, self.held)
+        if self.bounds is not None:
+            gram = without(gram, pressed(gram, parameters, self.bounds))
+        gram = eliminated(gram, self._is_linear, self.precision) if self.linear else gram
         return gram if curvature else gram[..., :1]
 
     def loss(self, parameters: Tensor) -> Tensor:
@@ -149,6 +151,5 @@ def schur_complement(
 
     If `solved`, the loss is what a step of each group's `own` parameters would leave.
     """
-    places = own.any(0).nonzero()[:, 0].tolist()
-    reduced = without(eliminated(gram, places, precision, own, solved), own)
+    reduced = without(eliminated(gram, own, precision, solved), own)
     return reduced.unflatten(0, (groups, -1)).sum(0)

@@ -14,7 +14,7 @@ from torch.nn.functional import one_hot
 
 from torchgp.engine.codes import FIXED
 from torchgp.engine.population import Population
-from torchgp.fitting.grouped import GroupObjective
+from torchgp.fitting.grouped import GroupObjective, like_counts
 from torchgp.fitting.levenberg_marquardt import levenberg_marquardt
 from torchgp.fitting.objective import Effort, Objective
 from torchgp.fitting.shared import Linearised, Profile, schur_complement
@@ -29,8 +29,18 @@ SLACK = 4.0  # by which the normal equations may overstate Q, in a constant that
 
 def with_shared_constants(programs: Population, scorer: GroupScorer) -> Population:
     """Those that the groups are not shown to differ in become fixed, at their joint fit."""
+    groups, counts = scorer.groups_in(scorer.table), scorer.tuned(programs).sum(1)
+    if not (scorer.shares_constants and groups > 1):
+        return programs
+    # Otherwise every formula would take the time of the one with the most constants.
+    batches = [places for places, _ in like_counts(counts, groups, scorer.backend)]
+    found = Population.stack([_sharing(programs[places], scorer) for places in batches])
+    return found[torch.cat(batches).argsort()]
+
+
+def _sharing(programs: Population, scorer: GroupScorer) -> Population:
     table, sample, groups = scorer.table, scorer.sample, scorer.groups_in(scorer.table)
-    if not (scorer.shares_constants and groups > 1 and scorer.tuned(programs).any()):
+    if not scorer.tuned(programs).any():
         return programs
     programs = _from_typical_group(programs, scorer)
     fit = scorer.fit(programs, sample)
@@ -63,8 +73,9 @@ class _ChiSquared(Objective):
         self, parameters: Tensor, ceiling: Tensor | None = None, curvature: bool = True
     ) -> Tensor:
         grams = [
-            part.gram(parameters, None if ceiling is None else ceiling * variance, curvature)
-            / variance[:, None, None]
+            part.gram(parameters, None if ceiling is None else ceiling * variance, curvature).div_(
+                variance[:, None, None]
+            )
             for part, variance in zip(self.parts, self.variances, strict=True)
         ]
         return sum(grams[1:], grams[0])

@@ -37,7 +37,7 @@ _HERE = Path(__file__).parent
 #: The files that shape every kernel, which Numba's cache would not watch.
 _SHAPERS = (_HERE / "common.py", *(Path(str(m.__file__)) for m in (codes, primitives, operators)))
 #: The modules that are loaded only when they are needed, and the others that shape each.
-_OPTIONAL = {"proving": (_HERE / "intervals.py", _HERE / "tapes.py")}
+_OPTIONAL = {"proving": (_HERE / "intervals.py", _HERE / "tapes.py"), "elimination": ()}
 _LOCK = threading.Lock()
 
 
