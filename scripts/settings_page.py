@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic.fields import FieldInfo
 
 from torchgp import Settings
+from torchgp.settings.search import FALLBACK_STALL
 from torchgp_cli.options import choices, declared, kinds
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
@@ -16,11 +17,42 @@ INTRODUCTION = """\
 
 # Settings
 
-A setting has one name everywhere: `max_time` is a parameter of `Settings` and of
-`SymbolicRegressor`, a key in a configuration file, and the option `--max-time`. The one exception
-is `seed`, which the estimator calls `random_state`. A function can be given in Python only.
-[The command line](command-line.md#lists-and-mappings) says how to write lists and mappings.
+Settings steer a search. The defaults suit most tables. The ones that people most often change are
+`max_time`, `operators`, `max_size` and `seed`, and [the guide to searching](search.md) says when.
+
+A setting has one name everywhere:
+
+| Where | Written |
+|---|---|
+| The command line | `--max-time 30` |
+| A configuration file | `max_time = 30` |
+| Python | `SymbolicRegressor(max_time=30)` or `Settings(max_time=30)` |
+
+The one exception is `seed`, which the estimators call `random_state`. A function can be given in
+Python only. [The command line](command-line.md#lists-and-mappings) says how to write lists and
+mappings, and has the options that choose a table's columns.
 """
+#: What a reader needs before the table under each heading.
+PREFACES = {
+    "When to stop": "A search works in rounds, called *generations*. The *loss* is how badly a "
+    "formula fits. A search stops at the first limit that it meets, or at an exact fit. With "
+    f"neither `max_time` nor `generations`, `stall` is {FALLBACK_STALL} unless you set it.",
+    "What a formula may be": "A formula's *size* counts its variables, constants and "
+    "[operators](operators.md).",
+    "Constants": "These say how a search makes [the numbers in a formula](operators.md#constants).",
+    "Prior knowledge": "[Tell the search what you know](knowledge.md), and it has less to find.",
+    "Shapes": "A [shape](shapes.md) is something that the curve must do, such as always rise.",
+    "The loss": "Choose a [loss](knowledge.md) if you know what kind of errors your data has.",
+    "Where it runs": "See [big tables and GPUs](big-data.md).",
+    "Held-out rows": "[Held-out rows](command-line.md#held-out-rows) show how a formula does on "
+    "data that it was not fitted to.",
+    "Evolution": "You will rarely need the settings from here on. A search keeps a *population* "
+    "of formulas. In each generation it chooses good ones as *parents*, and changes them to make "
+    "*children*. [Selection and variation](fitness.md#selection) explains the choices.",
+    "Refinement": "[Refinement](refinement.md) fits each child's constants before it is judged.",
+    "Guided mutation": "[Guided mutation](guided-mutation.md) works out the values that a place "
+    "in a formula should have. It then looks for them in a *library* of small expressions.",
+}
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 KINDS = {
     **{int: "integer", float: "number", bool: "true or false", str: "text"},
@@ -53,7 +85,8 @@ def default(field: FieldInfo) -> str:
 def render() -> str:
     lines = [INTRODUCTION]
     for heading, fields in groupby(declared(Settings), key=lambda entry: entry[0]):
-        lines += [f"## {heading}\n", "| Setting | Default | Values | Meaning |", "|---" * 4 + "|"]
+        lines += [f"## {heading}\n", f"{PREFACES[heading]}\n"]
+        lines += ["| Setting | Default | Values | Meaning |", "|---" * 4 + "|"]
         lines += [
             f"| `{name}` | {default(field)} | {allowed(field)} | {field.description} |"
             for _, name, field in fields

@@ -45,8 +45,15 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     # When to stop
-    max_time: float | None = Field(None, gt=0, description="Stop after this many seconds.")
-    generations: int | None = Field(None, ge=1, description="Stop after this many generations.")
+    max_time: float | None = Field(
+        None,
+        gt=0,
+        description="Stop after this many seconds. With neither this nor generations, after "
+        f"{FALLBACK_SECONDS:g} at most.",
+    )
+    generations: int | None = Field(
+        None, ge=1, description="Stop after this many rounds of the search."
+    )
     stop_loss: float | None = Field(None, description="Stop at this loss or lower.")
     stop_relative_loss: float | None = Field(
         None, ge=0, description="Stop when the loss is this share of the target's variance."
@@ -58,33 +65,43 @@ class Settings(BaseModel):
         None, ge=1, description="Stop after this many generations without a better formula."
     )
     extend_to: int | None = Field(
-        None, ge=1, description="Go on past generations, up to this many, while the loss is high."
+        None,
+        ge=1,
+        description="Run on to this many generations while the loss is above extend_above.",
     )
-    extend_above: float = Field(0.0, ge=0, description="The loss above which a search extends.")
+    extend_above: float = Field(0.0, ge=0, description="The loss above which extend_to applies.")
 
     # What a formula may be
     operators: Operators = Field(
         DEFAULT_OPERATORS, min_length=1, description="The operators that formulas may use."
     )
-    define: Operators = Field((), description="More operators, such as bump(a) = exp(-a*a).")
-    max_size: int = Field(56, ge=1, le=1000, description="The most nodes in a formula.")
+    define: Operators = Field(
+        (), description="Operators to add to those: built-in ones, or such as bump(a) = exp(-a*a)."
+    )
+    max_size: int = Field(
+        56, ge=1, le=1000, description="The most variables, constants and operators in a formula."
+    )
     max_depth: int = Field(
-        20, ge=1, le=100, description="The most nodes from a formula's root to a leaf."
+        20, ge=1, le=100, description="The most levels of nesting in a formula; x + 1 has two."
     )
     functions: tuple[Annotated[int, Field(ge=1, le=8)], ...] = Field(
-        (), description="The number of arguments of each evolved function that formulas may call."
+        (), description="Let formulas invent helper functions, with this many arguments each."
     )
-    types: dict[str, str] = Field({}, description="The type of each column that is not real.")
+    types: dict[str, str] = Field(
+        {}, description="The type, such as boolean, of each column that is not real."
+    )
     output_type: str = Field(REAL, description="The type of a formula's result.")
 
     # Constants
-    constants: dict[str, float] = Field({}, description="Named constants, which are never tuned.")
-    constant_range: Range | None = Field(
-        None, description="Draw new constants uniformly between these two ends."
+    constants: dict[str, float] = Field(
+        {}, description="Constants that you know, such as g=9.81. They are never fitted."
     )
-    integer_constants: bool = Field(False, description="Draw whole constants, and keep them whole.")
+    constant_range: Range | None = Field(
+        None, description="Start new constants in this range. Fitting may move them out of it."
+    )
+    integer_constants: bool = Field(False, description="Use only whole numbers as constants.")
     constant_sampler: Function | None = Field(
-        None, description="A function of a count and a generator that draws new constants."
+        None, description="A function that draws new constants, given a count and a generator."
     )
 
     # Prior knowledge
@@ -93,53 +110,62 @@ class Settings(BaseModel):
         None, description="A formula with blanks to fill, such as f(x, y)*exp(-k*t) + g(z)."
     )
     units: dict[str, str] = Field({}, description="The unit of each column, and of the target.")
-    unitless_constants: bool = Field(False, description="Forbid constants to carry units.")
+    unitless_constants: bool = Field(
+        False, description="With units, require constants to be pure numbers."
+    )
     complexity: dict[str, Annotated[float, Field(gt=0)]] = Field(
-        {}, description="The nodes that an operator, a variable or a constant counts as."
+        {}, description="The size that an operator, a variable or a constant counts as: sin=3."
     )
     nesting: dict[str, dict[str, Count]] = Field(
         {}, description="How deep one operator may nest within another: sin.sin=0."
     )
     argument_size: dict[str, dict[Count, Count | Literal["constant"]]] = Field(
-        {}, description="The most nodes in an operator's argument: exp.1=5, or pow.2=constant."
+        {}, description="The largest size of an operator's argument: exp.1=5, or pow.2=constant."
     )
     validator: Function | None = Field(
-        None, description="A function of a population that marks the programs that are allowed."
+        None, description="A function that marks which formulas of a population are allowed."
     )
 
     # Shapes
-    increasing: kinds.Inputs = Field((), description="Inputs that the formula never falls with.")
-    decreasing: kinds.Inputs = Field((), description="Inputs that it never rises with.")
-    convex: kinds.Inputs = Field((), description="Inputs along which it never bends downwards.")
-    concave: kinds.Inputs = Field((), description="Inputs along which it never bends upwards.")
+    increasing: kinds.Inputs = Field(
+        (), description="As these inputs grow, the formula never falls."
+    )
+    decreasing: kinds.Inputs = Field((), description="As these inputs grow, it never rises.")
+    convex: kinds.Inputs = Field((), description="Along these inputs, it never bends downwards.")
+    concave: kinds.Inputs = Field((), description="Along these inputs, it never bends upwards.")
     target_range: kinds.Ends | None = Field(
-        None, description="Bounds on the formula's value; either may be left out, as in 0:."
+        None, description="Bounds on the formula's value, such as 0:100. Either may be left out."
     )
     required: kinds.Inputs = Field((), description="Inputs that must appear in the formula.")
     domain: dict[str, kinds.Ends] = Field(
-        {}, description="An input's range, over which shapes are proved. Without it, the rows'."
+        {},
+        description="The range of an input over which shapes must hold. Without it, the range in "
+        "the data.",
     )
 
     # The loss
     loss: kinds.LossChoice = Field(
-        "auto", description="The loss that is minimised; auto learns the noise from the data."
+        "auto", description="How errors are scored; auto learns the noise from the data."
     )
     huber_delta: float | None = Field(
         None,
         gt=0,
-        description="Where Huber's loss turns linear. Without it, 2% of the target's spread.",
+        description="The error at which the huber loss turns from squared to linear. Without it, "
+        "2% of the target's spread.",
     )
-    quantile: float = Field(0.5, gt=0, lt=1, description="The level of the quantile loss.")
+    quantile: float = Field(
+        0.5, gt=0, lt=1, description="What the quantile loss fits; 0.5 is the median."
+    )
 
     # Where it runs
     seed: int | None = Field(
         None, ge=0, lt=2**63, description="The random seed. Without one, a new one is drawn."
     )
     device: str = Field(
-        "auto", description="cpu, cuda or cuda:N; auto takes CUDA for a large table."
+        "auto", description="cpu, or cuda or cuda:N for a GPU; auto uses a GPU for a large table."
     )
     backend: Literal["auto", "torch", "numba", "triton"] = Field(
-        "auto", description="The interpreter that runs the programs."
+        "auto", description="The code that computes formulas on the rows."
     )
     n_jobs: int | None = Field(
         None, description="CPU threads; -1 is every core. Without it, as many as torch uses."
@@ -147,76 +173,111 @@ class Settings(BaseModel):
 
     # Held-out rows
     validation: float = Field(
-        0.0, ge=0, le=0.9, description="The share of rows held out, to show a held-out loss."
+        0.0,
+        ge=0,
+        le=0.9,
+        description="The share of rows to keep from the search, and test formulas on.",
     )
 
     # Evolution
     preset: Literal["textbook"] | None = Field(
-        None, description="Other defaults: textbook is plain GP, with every extra off."
+        None,
+        description="Other defaults: textbook is plain genetic programming, with every extra off.",
     )
     population_size: int | None = Field(
         None,
         ge=2,
         le=1_000_000,
-        description=_by_device("Programs on all islands together", "population_size"),
+        description=_by_device("How many formulas are alive at a time", "population_size"),
     )
     islands: int = Field(
-        4, ge=1, description="Subpopulations that evolve apart; large ones are divided."
+        4,
+        ge=1,
+        description="Parts of the population that evolve apart. Large ones are divided further.",
     )
     initialisation: Literal["ramped", "full", "grow"] = Field(
-        "ramped", description="How random trees are drawn; ramped is half-and-half."
+        "ramped",
+        description="How the first random formulas are drawn; ramped mixes the other two ways.",
     )
     selection: kinds.SelectionChoice = Field("pareto", description="How parents are chosen.")
-    tournament_size: int = Field(3, ge=1, le=1000, description="The entrants to a tournament.")
-    truncation: float = Field(0.25, gt=0, le=1, description="The share that truncation keeps.")
+    tournament_size: int = Field(
+        3, ge=1, le=1000, description="How many formulas compete to be each parent."
+    )
+    truncation: float = Field(
+        0.25,
+        gt=0,
+        le=1,
+        description="The share of formulas that can be parents under truncation selection.",
+    )
     size_penalty: float = Field(
-        0.0, ge=0, description="What a node adds to the loss by which programs are selected."
+        0.0, ge=0, description="Added to the loss for each unit of size, when formulas are ranked."
     )
     survival: Literal["best", "generational"] | None = Field(
         None,
         description="Who lives on: the best of all, or the children and the best parent. "
-        "Without it, the second for lexicase and for a function, and else the first.",
+        "Without it, best, unless selection is lexicase or a function.",
     )
-    crossover_rate: Share = Field(0.3, description="The share of children made by crossover.")
+    crossover_rate: Share = Field(
+        0.3, description="The share of children made by swapping parts between two parents."
+    )
     crossover: Function | None = Field(
-        None, description="A function of two populations and a generator, for subtree crossover."
+        None, description="Your own crossover: a function of two populations and a generator."
     )
     mutation_rate: Share | None = Field(
-        None, description="The share of all children that mutate. Without it, all but the crossed."
+        None,
+        description="The share of children that get a random change. Without it, all that are not "
+        "from crossover.",
     )
     mutations: kinds.Mutations = Field(
-        DEFAULT_MUTATIONS, min_length=1, description="The random mutations; there is also blend."
+        DEFAULT_MUTATIONS,
+        min_length=1,
+        description="The kinds of random change. There is also blend.",
     )
     adaptive: bool = Field(
         False, description="Mutate more, and hold smaller tournaments, while the loss is high."
     )
-    rescale: bool = Field(True, description="Scale new subtrees to the values that they replace.")
+    rescale: bool = Field(
+        True, description="Scale a formula's new part to the values of the part that it replaces."
+    )
     simplify: bool = Field(True, description="Simplify each child.")
     restart_after: int | None = Field(
         9, ge=1, description="An island starts afresh after this many generations without gain."
     )
     polish: bool = Field(
-        True, description="Prune, round and tidy the front, and pick by description length."
+        True,
+        description="At the end, prune, round and tidy the formulas, and pick the most probable.",
     )
 
     # Refinement
-    optimiser: kinds.OptimiserChoice = Field("lm", description="What refines the constants.")
-    refine_iterations: int = Field(40, ge=0, le=1000, description="The most steps for a child.")
-    refine_share: Share = Field(1.0, description="The share of children that are refined.")
-    refine_every: int = Field(1, ge=1, description="Refine in one generation out of this many.")
+    optimiser: kinds.OptimiserChoice = Field(
+        "lm", description="The method that fits each child's constants."
+    )
+    refine_iterations: int = Field(40, ge=0, le=1000, description="The most steps of that fit.")
+    refine_share: Share = Field(
+        1.0, description="The share of children whose constants are fitted."
+    )
+    refine_every: int = Field(
+        1, ge=1, description="Fit constants in one generation out of this many."
+    )
     inheritance: Literal["lamarckian", "baldwinian"] = Field(
-        "lamarckian", description="Whether refined constants are written back, or only scored."
+        "lamarckian",
+        description="With lamarckian, fitted constants are passed on; else they are only scored.",
     )
     learning_rate: float | None = Field(
-        None, gt=0, description="Of Adam (0.1 of each constant's size) or a torch optimiser."
+        None,
+        gt=0,
+        description="The step of adam or a torch optimiser. Without it, adam steps by 0.1 of each "
+        "constant's size.",
     )
     linear_scaling: bool = Field(
-        True, description="Give each term of a sum a weight, and solve those in closed form."
+        True, description="Give each term of a sum a factor, and solve for those by least squares."
     )
     sample_rows: int | None = Field(
         None,
         ge=1,
-        description=_by_device("Rows that refine every child; noise adds more", "sample_rows"),
+        description=_by_device(
+            "The rows on which each child is first fitted; noisy data gets more", "sample_rows"
+        ),
     )
 
     # Guided mutation
@@ -225,23 +286,26 @@ class Settings(BaseModel):
         ge=0,
         le=10_000,
         description=_by_device(
-            "Nodes a generation where the library picks mutations", "guided_sites"
+            "Places tried in each generation; 0 turns guided mutation off", "guided_sites"
         ),
     )
     library_size: int = Field(
-        1000, ge=8, le=100_000, description="Monomials that the library is enumerated from."
+        1000,
+        ge=8,
+        le=100_000,
+        description="How many products of powers of the inputs the library is built from.",
     )
     invented_terms: int = Field(
-        500, ge=0, le=100_000, description="Subtrees and terms extended for the library at a time."
+        500, ge=0, le=100_000, description="How many new terms are made for the library at a time."
     )
     reuse: bool = Field(
-        True, description="Reuse the parts of good formulas: in the library, and as starts."
+        True, description="Reuse parts of good formulas, in the library and as new formulas."
     )
     symmetries: bool = Field(
-        True, description="Build a library on the symmetries that the best formula shows."
+        True, description="Combine inputs as the best formula suggests, such as x - y or x/y."
     )
     implicit: bool = Field(
-        True, description="Seek polynomial relations with the target in them, and solve those."
+        True, description="Look for ratios of polynomials, and their roots, by linear algebra."
     )
 
     def __init__(self, **values: Any) -> None:

@@ -35,21 +35,22 @@ class TableOptions(_Options):
     data: str = Field(description="The table to read; - is stdin.")
     target: Columns = Field(
         (),
-        description="The column to explain; repeat it for several. Without it, the last numeric.",
+        description="The column to explain. Without it, the last numeric one. Repeat it for "
+        "several.",
     )
     features: Columns | None = Field(
         None, description="The input columns. Without it, every other numeric column."
     )
     ignore: Columns = Field((), description="Columns that are not inputs.")
     encode: Columns = Field(
-        (), description="Text columns to use as a 0/1 input for each value, and dates as days."
+        (), description="Text or date columns to use as inputs: 0/1 for each value, or days."
     )
     decimal: str | None = Field(None, description="The table's decimal mark: a point or a comma.")
     dates: Literal["dmy", "mdy"] | None = Field(
-        None, description="The order in encoded dates such as 03/04/2024."
+        None, description="Whether the day or the month comes first in dates such as 03/04/2024."
     )
     time: str | None = Field(
-        None, description="The column of times: find differential equations for the others."
+        None, description="Find differential equations, with this column as time."
     )
     order: int | None = Field(
         None, ge=1, le=2, description="With --time, 2 finds second derivatives from positions."
@@ -113,6 +114,8 @@ class TableOptions(_Options):
 class OutputOptions(_Options):
     """Where the command line puts a run, and what it prints."""
 
-    out: Path | None = Field(None, description="The run folder. Without it, a new one in ./runs.")
+    out: Path | None = Field(
+        None, description="The folder to save the run in. Without it, a new one in ./runs."
+    )
     as_json: bool = Field(False, alias="json", description="Print the result as one JSON object.")
     quiet: bool = Field(False, description="Print nothing but the result.")
