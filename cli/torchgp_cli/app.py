@@ -26,7 +26,7 @@ from torchgp_cli.commands import (
 from torchgp_cli.help import Command
 
 app = typer.Typer(
-    help="Find a short formula that explains a table.",
+    help="Find a short formula that explains a table. Start with: torchgp fit data.csv",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -50,8 +50,8 @@ def _common(
 
 
 for command in (
-    *(fit.fit, resume.resume, watch.watch, show.show, predict.predict, simulate.simulate),
-    *(export.export, report.report, tune.tune, sweep.sweep),
+    *(fit.fit, show.show, predict.predict, report.report, export.export, tune.tune),
+    *(simulate.simulate, resume.resume, watch.watch, sweep.sweep),
 ):
     app.command(cls=Command)(command)
 

@@ -10,7 +10,7 @@ import torchgp
 
 RunArgument = Annotated[Path, typer.Argument(help="A run folder or a model file.")]
 SizeOption = Annotated[
-    int | None, typer.Option(help="Use the front's formula of this size instead of the pick.")
+    int | None, typer.Option(help="Use the formula of this size, in place of the picked one.")
 ]
 PluginOption = Annotated[
     list[Path] | None,

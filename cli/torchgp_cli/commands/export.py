@@ -7,7 +7,8 @@ from torchgp_cli.arguments import PluginOption, RunArgument, SizeOption, load_mo
 
 FORMATS = (
     "The formula as excel, latex, sympy, numpy, jax, c, prefix or graphviz; "
-    "with its constants and their errors as latex-equation; the front as latex-table, csv or json."
+    "with its constants and their errors as latex-equation; "
+    "or the best formula of each size as latex-table, csv or json."
 )
 
 
@@ -33,7 +34,7 @@ def export(
     ] = False,
     plugin: PluginOption = None,
 ) -> None:
-    """Write a formula for a spreadsheet, a paper or a program, or the front as a table."""
+    """Write the formula for a spreadsheet, a paper or a program."""
     from torchgp_cli.export import export_to
 
     model = load_model(run, size, plugin)

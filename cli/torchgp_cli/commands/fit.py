@@ -19,7 +19,10 @@ def fit(
     plugin: PluginOption = None,
     **options: Any,
 ) -> None:
-    """Search a table for a formula that gives its target column."""
+    """Search a table for a formula that gives one column from the others.
+
+    For example: torchgp fit data.csv --target height --max-time 30
+    """
     from torchgp import Job, load_plugins
 
     values = {} if config is None else Job.read_config(config)

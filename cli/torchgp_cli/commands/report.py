@@ -35,7 +35,7 @@ def report(
     axes: Annotated[str, typer.Option(help="A figure's axes: auto, log or linear.")] = "auto",
     plugin: PluginOption = None,
 ) -> None:
-    """Write a page of charts that works offline, or a figure for a paper, and print its path."""
+    """Write a page of charts that works offline, or a figure for a paper."""
     operators = torchgp.load_plugins(plugin) if plugin else ()
     file = torchgp.write_report(
         run,

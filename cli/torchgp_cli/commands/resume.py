@@ -21,7 +21,10 @@ def resume(
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
 ) -> None:
-    """Go on from a run's checkpoint. With no limit, do what is left of the last one."""
+    """Go on with a run that has stopped.
+
+    Without --max-time or --generations, it does what is left of the run's last limit.
+    """
     from torchgp_cli.resume import resume_run
 
     given = {"max_time": max_time, "generations": generations, "data": data}

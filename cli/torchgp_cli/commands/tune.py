@@ -28,15 +28,23 @@ def tune(
     ],
     data: Annotated[str, typer.Argument(help="The table, or - for standard input.")],
     target: Annotated[
-        str | None, _option("Table", "The column to fit; else a model's, or the last numeric.")
+        str | None,
+        _option(
+            "Table",
+            "The column to fit. Without it, a model's own, or the last numeric one.",
+            metavar="COLUMN",
+        ),
     ] = None,
     time: Annotated[
         str | None,
         _option("Table", "The column of times, for equations such as x' = -k*x.", metavar="COLUMN"),
     ] = None,
-    weights: Annotated[str | None, _option("Table", "The column of each row's weight.")] = None,
+    weights: Annotated[
+        str | None, _option("Table", "The column of row weights.", metavar="COLUMN")
+    ] = None,
     sigma: Annotated[
-        str | None, _option("Table", "The column of the target's standard error.")
+        str | None,
+        _option("Table", "The column of the target's standard errors.", metavar="COLUMN"),
     ] = None,
     decimal: Annotated[str | None, _option("Table", 'The decimal mark: "." or ",".')] = None,
     encode: Annotated[
@@ -52,36 +60,56 @@ def tune(
     ] = None,
     shared: Annotated[
         list[str] | None,
-        _option("Constants", "Those that all groups have in common.", metavar="NAME,NAME"),
+        _option("Constants", "The constants that all groups have in common.", metavar="NAME,NAME"),
     ] = None,
     init: Annotated[
-        list[str] | None, _option("Constants", "A constant's start.", metavar="NAME=VALUE")
+        list[str] | None,
+        _option("Constants", "A first guess for a constant. None is needed.", metavar="NAME=VALUE"),
     ] = None,
     bounds: Annotated[
         list[str] | None,
-        _option("Constants", "Its bounds. Either may be left out.", metavar="NAME=LOW:HIGH"),
+        _option(
+            "Constants", "Bounds on a constant. Either may be left out.", metavar="NAME=LOW:HIGH"
+        ),
     ] = None,
     fix: Annotated[
         list[str] | None,
-        _option("Constants", "Hold it at a value; with none, at its start.", metavar="NAME=VALUE"),
+        _option(
+            "Constants",
+            "Hold a constant at a value; with none, at its first guess.",
+            metavar="NAME=VALUE",
+        ),
     ] = None,
     starts: Annotated[
-        int | None, _option("Fit", "How many starts: 1,000, or 1 if all are given without groups.")
+        int | None,
+        _option(
+            "Fit",
+            "How many first guesses to try. Without it, 1,000; "
+            "or 1 if every constant has one and there are no groups.",
+        ),
     ] = None,
-    seed: Annotated[int, _option("Fit", "The seed of the random starts.")] = 0,
-    iterations: Annotated[int, _option("Fit", "The most steps of one descent.")] = 1000,
+    seed: Annotated[int, _option("Fit", "The seed of the random first guesses.")] = 0,
+    iterations: Annotated[int, _option("Fit", "The most steps from each of them.")] = 1000,
     loss: Annotated[
         str | None,
         _option(
             "Fit",
-            "squared (or a model's own), auto, absolute, huber, quantile, relative or poisson.",
+            "How errors are scored: squared, auto, absolute, huber, quantile, relative or poisson. "
+            "Without it, a model's own, or squared.",
         ),
     ] = None,
-    huber_delta: Annotated[float | None, _option("Fit", "Where Huber's loss turns linear.")] = None,
-    quantile: Annotated[float | None, _option("Fit", "The level of the quantile loss.")] = None,
-    optimiser: Annotated[str, _option("Fit", "lm, adam, lbfgs or none.")] = "lm",
+    huber_delta: Annotated[
+        float | None,
+        _option("Fit", "The error at which the huber loss turns from squared to linear."),
+    ] = None,
+    quantile: Annotated[
+        float | None, _option("Fit", "What the quantile loss fits; 0.5 is the median.")
+    ] = None,
+    optimiser: Annotated[
+        str, _option("Fit", "lm (Levenberg-Marquardt), adam, lbfgs or none.")
+    ] = "lm",
     learning_rate: Annotated[
-        float | None, _option("Fit", "Adam's, as a share of each constant's size.")
+        float | None, _option("Fit", "The step of adam, as a share of each constant's size.")
     ] = None,
     device: Annotated[str, _option("Fit", "cpu, cuda or cuda:N.")] = "cpu",
     n_jobs: Annotated[int | None, _option("Fit", "CPU threads; -1 is every core.")] = None,
@@ -101,7 +129,10 @@ def tune(
     ] = False,
     json: Annotated[bool, _option("Output", "Print one JSON object.", "--json")] = False,
 ) -> None:
-    """Fit the constants of a formula to a table, with their standard errors."""
+    """Fit the constants of a formula to a table, with their standard errors.
+
+    For example: torchgp tune "a*exp(-b*t) + c" data.csv
+    """
     from torchgp_cli import tuned, tuning
 
     known = tuning.knowledge(init or [], bounds or [], fix or [])
