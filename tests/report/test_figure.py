@@ -1,6 +1,7 @@
 """The figure for a paper."""
 
 import sys
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -45,6 +46,14 @@ def test_each_kind_is_drawn_and_names_stay_text(kind, kinds, names, make_run, tm
         "groups": [names[0], "<u>p", "q", "residual"],
     }
     assert set(expected[kind]) <= set(found)
+
+
+def test_long_numbers_on_an_axis_do_not_touch():
+    year = np.linspace(1900, 1920, 21)
+    fit = tune("k*(t - 1890)", year[:, None], year - 1890 + np.sin(year), variables=["t"])
+    labels = paper_figure(fit, year, year - 1890).axes[1].get_xticklabels()
+    boxes = [each.get_window_extent() for each in labels]
+    assert len(boxes) > 3 and all(a.x1 < b.x0 for a, b in pairwise(boxes))
 
 
 def test_the_name_chooses_the_format_and_size_chooses_the_formula(tmp_path):

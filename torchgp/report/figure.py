@@ -87,6 +87,8 @@ def drawn_for_paper(model: Model, rows: Rows, target: str | None, axes: str) -> 
             sampled = f"a sample of {len(rows.drawn):,} of {rows.total:,} rows"
             figure.suptitle(sampled, fontsize=6, color="0.3")
         figure.draw_without_rendering()  # which makes the ticks while the style holds
+        if sum(map(_thin_ticks, figure.axes)):
+            figure.draw_without_rendering()
     return figure
 
 
@@ -99,6 +101,19 @@ def figure_file(figure: "Figure", suffix: str) -> bytes:
     with rc_context(_STYLE):
         figure.savefig(file := io.BytesIO(), format=suffix[1:], dpi=400, metadata=dates.get(suffix))
     return file.getvalue()
+
+
+def _thin_ticks(frame: "Axes") -> bool:
+    """Leaves room for long numbers, such as years. Says whether the x axis needed that."""
+    from matplotlib import ticker
+
+    labels = frame.get_xticklabels()
+    if not labels or not isinstance(frame.xaxis.get_major_locator(), ticker.AutoLocator):
+        return False
+    fitting = int(frame.bbox.width / (1.3 * max(each.get_window_extent().width for each in labels)))
+    if crowded := len(labels) - 2 > fitting:  # the outer two are beyond the ends
+        frame.locator_params("x", nbins=max(fitting, 2), steps=[1, 2, 5, 10])
+    return crowded
 
 
 def _legend(figure: "Figure", entries: dict[str, Any], one_panel: bool) -> None:
