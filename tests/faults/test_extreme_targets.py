@@ -27,7 +27,14 @@ def test_its_noise_and_guesses_are_in_the_users_units():
     assert result.guesses[0].expression(X) == pytest.approx(1e200 * A * B, rel=0.01)
 
 
+def test_its_front_is_ordered_by_the_sizes_that_are_shown():
+    front = search(Regression(X, 1e200 * A**2 / B * (1 + 0.01 * NOISE)), 3).result().front
+    assert (np.diff([each.size for each in front]) > 0).all()
+
+
 def test_what_cannot_be_rescaled_says_so():
+    with pytest.raises(DataError, match="other units"):
+        Regression(X, 1e200 * A, sigma=1e198 * A)
     with pytest.raises(DataError, match="other units"):
         search(Regression(X, 1e200 * A), 1, template="f(x0) + 1")
     with pytest.raises(DataError, match="other units"):
@@ -51,6 +58,14 @@ def test_a_target_over_two_hundred_decades_is_found():
 def test_misfit_is_called_an_approximation_and_noise_is_not(y, approximate):
     found = search(Regression(X, y), 5, operators=["add", "mul"], max_size=9)
     assert found.result().approximate == approximate
+
+
+def test_counts_that_die_away_are_no_misfit():
+    t = np.linspace(0, 10, 300)
+    counts = np.random.default_rng(0).poisson(8 * np.exp(-0.8 * t))
+    assert (
+        not search(Regression(t[:, None], counts), 1, template="a*exp(b*x0)").result().approximate
+    )
 
 
 def test_an_approximation_is_said_and_saved(tmp_path):

@@ -24,6 +24,7 @@ from torchgp.problems.targets import TargetScorer
 
 FAR_BEHIND = 2.0  # times the loss of a formula that is no larger
 MOSTLY_MISFIT = 0.7  # of the errors' variance; a little is usual in any measured table
+BEYOND_DOUBT = 3.7  # standard errors; at 2.5, noise passes in one small table of a hundred
 MOST_OUTLIERS = 100_000  # that are named, so that a model file has room for them
 SCREENING_ROWS = 1 << 16  # of a larger table, which tell what is worth scoring on all
 
@@ -80,7 +81,7 @@ def _is_approximation(pick: Population, scorer: Scorer, exact: bool) -> bool:
     if not (isinstance(scorer, TargetScorer) and scorer.rows_apart and scorer.repeats == 1):
         return False
     if not exact:
-        return misfit_share(pick, scorer, scorer.table) > MOSTLY_MISFIT
+        return misfit_share(pick, scorer, scorer.table, BEYOND_DOUBT) > MOSTLY_MISFIT
     return not convinces(pick, scorer, scorer.unexplained(scorer.least_loss))
 
 

@@ -19,7 +19,9 @@ ROUNDED_OFF = 0.1  # of the rows, which a right formula may miss by over half a 
 SIGNIFICANCE = 2.5  # standard errors of a correlation
 
 
-def shared_with_neighbours(errors: Floats, X: Floats, columns: Sequence[int]) -> float:
+def shared_with_neighbours(
+    errors: Floats, X: Floats, columns: Sequence[int], significance: float = SIGNIFICANCE
+) -> float:
     """The correlation of standardised `errors` with the nearest row's; 0 if it may be chance."""
     X = X[:, list(columns) or slice(MOST_COLUMNS)]
     ranks = np.stack([np.searchsorted(np.sort(each), each) for each in X.T], 1).astype(np.float32)
@@ -29,11 +31,13 @@ def shared_with_neighbours(errors: Floats, X: Floats, columns: Sequence[int]) ->
     errors = errors.clip(-2, 2)
     errors -= errors.mean()
     shared = float(np.mean(errors[some] * errors[distances.argmin(1)]) / errors.var())
-    return shared if shared > SIGNIFICANCE / math.sqrt(len(some)) else 0.0
+    return shared if shared > significance / math.sqrt(len(some)) else 0.0
 
 
 @np.errstate(all="ignore")
-def misfit_share(program: Population, scorer: Scorer, data: Data) -> float:
+def misfit_share(
+    program: Population, scorer: Scorer, data: Data, significance: float = SIGNIFICANCE
+) -> float:
     """About how much of one program's error is misfit, from 0 to 1; the most among its targets."""
     if not (isinstance(scorer, TargetScorer) and scorer.rows_apart and data.X.shape[1]):
         return 0.0
@@ -46,9 +50,10 @@ def misfit_share(program: Population, scorer: Scorer, data: Data) -> float:
         targets, scorer.outputs(program, data)[0], scorer.columns, strict=True
     ):
         errors = (host(y) - host(values))[once]
-        # Neighbours also share the error of rounding to a coarse last digit.
-        if np.mean(np.abs(errors) > host(column.precision.last_digit(y))[once] / 2) > ROUNDED_OFF:
-            signs = np.sign(errors - np.median(errors))  # which weigh every row alike
-            own = shared_with_neighbours(signs, X[once], [c for c in columns if c < X.shape[1]])
-            shared = max(shared, own)
+        # Neighbours also share the error of rounding to a coarse last digit, as in counts near 0.
+        missed = np.abs(errors) > host(column.precision.last_digit(y))[once] / 2
+        if missed.mean() > ROUNDED_OFF:
+            signs = np.sign(errors - np.median(errors)) * missed  # which weigh every row alike
+            inputs = [c for c in columns if c < X.shape[1]]
+            shared = max(shared, shared_with_neighbours(signs, X[once], inputs, significance))
     return math.sin(math.pi / 2 * min(shared, 1))  # as for normal errors with such signs

@@ -5,7 +5,7 @@ there, so the rest of the search treats it as any other.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from torchgp.fitting.linear import solve_linear
 from torchgp.fitting.objective import Effort, Optimiser
 from torchgp.fitting.optimisers import resolve_optimiser
 from torchgp.fitting.refinement import row_losses
+from torchgp.language.expression import Expression
 from torchgp.language.front import Member
 from torchgp.problems.group_names import with_names
 from torchgp.problems.rows import RowScorer
@@ -333,12 +334,9 @@ class GroupScorer(RowScorer):
         is_round = (programs.constants * math.factorial(8)).frac() == 0
         return own + ((programs.codes == FIXED) & ~is_round).sum(1)  # those that became shared
 
-    def sizes(self, programs: Population) -> Tensor:
-        if self.architecture.is_plain:
-            return programs.sizes
+    def written(self, programs: Population) -> Iterable[Expression]:
         pairs = zip(programs.expressions(), self.tuned(programs).tolist(), strict=True)
-        written = (with_names(self.architecture, *each)[0] for each in pairs)
-        return programs.sizes.new_tensor([each.size for each in written])
+        return (with_names(self.architecture, *each)[0] for each in pairs)
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         found = self.fit(programs, data)

@@ -129,5 +129,9 @@ def _inverse_variances(sigma: Any, weights: Any, rows: int) -> Tensor:
     usable = (errors > 1 / LARGEST) & (errors < LARGEST)
     if not usable.all():
         row = int((~usable).nonzero()[0])
-        raise DataError(f"sigma must be above zero and finite, but is {errors[row]:g} in row {row}")
+        if 0 < (error := float(errors[row])) < torch.inf:
+            raise DataError(
+                f"the square of a sigma of {error:g} is beyond float64; use other units"
+            )
+        raise DataError(f"sigma must be above zero and finite, but is {error:g} in row {row}")
     return errors**-2

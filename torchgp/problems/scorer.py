@@ -1,7 +1,7 @@
 """A problem as one search sees it. The loop knows fitness through this interface alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -188,11 +188,15 @@ class Scorer(ABC):
 
     def sizes(self, programs: Population) -> Tensor:
         """(programs,): the size of each as users see it."""
-        if self.architecture.is_plain:
+        if self.architecture.is_plain and all(unit == 1 for unit in self.units):
             return programs.sizes
         return programs.sizes.new_tensor(
-            [self.architecture.present(e).size for e in programs.expressions()]
+            [times(each, self.units).size for each in self.written(programs)]
         )
+
+    def written(self, programs: Population) -> Iterable[Expression]:
+        """Each formula in the form that users see."""
+        return map(self.architecture.present, programs.expressions())
 
     def shown(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         """The `members`, with their formulas in the user's units."""
