@@ -6,7 +6,7 @@ from typer.core import TyperCommand
 
 #: By command. One that is not here has few options, and declares them in order of use.
 COMMON = {
-    "fit": "target ignore max_time sigma group task out seed json",
+    "fit": "target ignore max_time sigma group time task out seed json",
     "tune": "target sigma group shared init bounds out json",
     "resume": "max_time generations",
     "export": "to out data digits",

@@ -55,16 +55,13 @@ def _inputs(
     names = [name for name in system.inputs if name != system.time]
     if not names:
         raise SettingsError("--inputs: this system has none")
-    labelled = None if group is None else system.group
-    options = {"remade": names, "group": labelled, "decimal": decimal, "origin": system.origin}
-    table = read_series(source, system.time, target=names, **options)  # type: ignore[arg-type]
+    options = {"remade": names, "decimal": decimal, "origin": system.origin}
+    table = read_series(source, system.time, target=names, group=system.group_among, **options)  # type: ignore[arg-type]
     rows: Any = slice(None)
-    if labelled is not None:
-        rows = np.array(
-            [str(each).removesuffix(".0") == fitted for each in table.options["groups"].tolist()]
-        )
+    if (labels := table.options["groups"]) is not None and (group or len(np.unique(labels)) > 1):
+        rows = np.array([str(each).removesuffix(".0") == fitted for each in labels.tolist()])
         if not rows.any():
-            raise SettingsError(f'--inputs: {source} has no row whose "{labelled}" is {group}')
+            raise SettingsError(f'--inputs: {source} has no row whose "{system.group}" is {fitted}')
     return {system.time: table.t[rows], **dict(zip(names, table.X[rows].T, strict=True))}
 
 

@@ -212,6 +212,7 @@ def _series(system: "torchgp.GivenSystem", source: Source) -> Any:
         raise SettingsError("these are differential equations; name the column of times in --time")
     options: dict[str, Any] = source._asdict() | {"time": time, "encode": names(source.encode)}
     options |= {"target": system.measured, "features": system.inputs}
+    options["group"] = source.group or (own and own.group_among)
     table = torchgp.read_series(options.pop("data"), remade=own.inputs if own else (), **options)
     for note in table.notes:
         complain("note", note)

@@ -54,6 +54,30 @@ def test_dates_groups_and_inputs_in_a_table(command):
     assert found["equations"]["level'"].replace(" ", "").startswith("flow-0.")
 
 
+def test_a_models_trajectories_stay_apart_unless_a_table_has_one(command):
+    t = np.arange(10.0)
+    tanks = [
+        pd.DataFrame({"tank": tank, "t": t, "flow": flow, "x": 2 * flow * (1 - np.exp(-t / 2))})
+        for tank, flow in (("a", 1.0), ("b", 5.0))
+    ]
+    pd.concat(tanks).to_csv("both.csv", index=False)
+    tanks[1].drop(columns="tank").to_csv("one.csv", index=False)
+    tune = ("tune", "x' = q*flow - k*x", "both.csv", "--time", "t")
+    assert "--group" in command(*tune, "--starts", 1).err
+    assert command(*tune, "--group", "tank", "--out", "m.json").code == 0
+    assert list(command("tune", "m.json", "both.csv", "--json").json["groups"]) == ["a", "b"]
+    for table, tank in zip(("both.csv", "one.csv"), tanks, strict=True):
+        printed = command("simulate", "m.json", "--inputs", table, "--step", 1).out
+        assert pd.read_csv(io.StringIO(printed))["x"].tolist() == pytest.approx(tank["x"], abs=1e-3)
+    assert command("report", "m.json", "--data", "one.csv", "--out", "one.html").code == 0
+
+
+def test_predicting_the_second_order_asks_for_the_slope(command):
+    Path("x.csv").write_text("t,x\n" + "".join(f"{t},{np.exp(-t / 4)}\n" for t in range(12)))
+    assert command("tune", "x'' = -k*x'", "x.csv", "--time", "t", "--out", "m.json").code == 0
+    assert 'the slope of "x"' in command("predict", "m.json", "x.csv").err
+
+
 def test_a_blow_up_prints_the_rows_before_it(command):
     Path("x.csv").write_text("t,x\n" + "".join(f"{t},{1 / (10 - t)}\n" for t in range(8)))
     assert command("tune", "x' = k*x**2", "x.csv", "--time", "t", "--out", "m.json").code == 0

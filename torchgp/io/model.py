@@ -315,7 +315,8 @@ class Model(Contents, Fitted):
 
     def _require_groups(self) -> None:
         if self.group is None:
-            raise SettingsError("this model has no groups: all rows share its constants")
+            rows = "rows" if self.system is None else "trajectories"
+            raise SettingsError(f"this model has no groups: all {rows} share its constants")
 
     def _inputs(self, X: Any, groups: Any) -> tuple[Expression, NDArray[Any], Any]:
         """A formula, the table to call it on, and each row's place among the groups."""

@@ -128,7 +128,7 @@ def _drive(
     needed = [n for n in names if system.variables.index(n) in formula.used_columns]
     is_time, knots = np.array([name == system.time for name in system.inputs], bool), times[:0]
     if inputs is None and needed:
-        raise DataError(f"the system is driven by {', '.join(needed)}; give that as its inputs")
+        raise DataError(f"the system is driven by {', '.join(needed)}; give its inputs (--inputs)")
     if inputs is not None and not names:
         raise DataError("this system has no inputs")
     given = inputs

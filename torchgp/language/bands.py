@@ -57,8 +57,8 @@ def prediction_band(
         raise SettingsError(f"the level of a band must be between 0 and 1, such as 0.95: {level}")
     if known is None:
         raise SettingsError(
-            "this formula has no standard errors, so it has no band; fit it again with `tune`, "
-            "which also says why if it finds none"
+            "this formula has no standard errors, so it has no band; `tune` fits one formula "
+            "again and says why if it finds none, and `resume` adds them to an older run"
         )
     if new_rows and not math.isfinite(known.noise):
         raise SettingsError("a band for new rows needs a regression with the squared loss, or auto")

@@ -78,6 +78,10 @@ class System:
         """For each formula, the state whose slope it gives."""
         return [self.sources.index(place) for place in range(len(self.quantities))]
 
+    def group_among(self, columns: list[str]) -> str | None:
+        """The `group`, unless a table lacks it, which is then of one trajectory."""
+        return self.group if self.group in columns else None
+
     def written(self, time: float, digits: int = 6) -> str:
         """A time as the table had it: a number with so many `digits` or more, or a date."""
         if self.origin is None or not abs(self.origin + time) < 700_000:

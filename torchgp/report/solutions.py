@@ -59,7 +59,8 @@ def table_series(
         target=lambda names: [n for n in system.quantities if n in names] or system.quantities,
         features=system.inputs,
         remade=system.inputs,
-        **{"group": system.group, "decimal": decimal, "dates": dates, "origin": system.origin},  # type: ignore[arg-type]
+        group=system.group_among,
+        **{"decimal": decimal, "dates": dates, "origin": system.origin},  # type: ignore[arg-type]
         **weighing,
     )
     columns, own = dict(zip(table.options["variables"], table.X.T, strict=True)), table.options

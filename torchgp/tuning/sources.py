@@ -97,7 +97,8 @@ class Source:
             return left and replace(left, variables=(target,))
         if target not in left.variables:
             raise FormulaError(
-                f'the left side {left} lacks the target "{target}"; say which of its names is that'
+                f'the left side {left} lacks the target "{target}"; '
+                "say which of its columns is the target (--target)"
             )
         if strange := [name for name in left.variables if name not in (target, *columns)]:
             raise FormulaError(

@@ -55,7 +55,7 @@ def read_series(
     ignore: Names = (),
     encode: Names = (),
     remade: Names = (),
-    group: str | None = None,
+    group: str | Callable[[list[str]], str | None] | None = None,
     weights: str | None = None,
     sigma: str | None = None,
     decimal: str | None = None,
@@ -64,12 +64,13 @@ def read_series(
 ) -> SeriesTable:
     """The states are the `target`, or else all numeric columns that have no other part.
 
-    `target` and `features` may be functions that choose among the columns' names. Dates count
-    the days from the first, or from an `origin`. `remade` is as in `read_training_table`.
+    `target`, `features` and `group` may be functions that choose among the columns' names. Dates
+    count the days from the first, or from an `origin`. `remade` is as in `read_training_table`.
     """
     with opened(source, decimal) as (table, numbers):
         table = with_encoded(table, numbers, remade)
         encode = [name for name in encode if name != time]
+        group = group(table.names) if callable(group) else group
         made = [each for column in table.pick(encode) for each in encoded(column, numbers, dates)]
         names = [*table.names, *(column.name for column in made)]
         named = features(names) if callable(features) else features or ()
@@ -105,6 +106,11 @@ def read_series(
 
     if dropped := int((~keep).sum()):
         notes.append(f"Dropped {counted(dropped, 'row')} without a time, label or weight")
+    if labels is None and (restarts := _restarts(times[keep])):
+        notes.append(
+            f"The times start again {counted(restarts, 'time')}, yet all rows are taken for one "
+            "trajectory; if they are of several, name the column of their labels in --group"
+        )
     X, driving = stacked(states), tuple(column.name for column in inputs)
     if gaps := int(np.isnan(X).sum()):
         notes.append(f"Took {counted(gaps, 'empty cell')} for gaps; the rest of those rows is used")
@@ -116,6 +122,12 @@ def read_series(
     unused = tuple(name for name in table.names if name not in (time, *states, *driving))
     U = stacked(driving) if driving else None
     return SeriesTable(times[keep], X, U, options, (*table.notes, *notes), unused)
+
+
+def _restarts(times: np.ndarray) -> int:
+    """How often they go back by most of their span; 0 if the rows are just in no order."""
+    steps = np.diff(times)
+    return int((steps < -np.ptp(times) / 2).sum()) if 4 * (steps < 0).sum() <= len(times) else 0
 
 
 def _states(

@@ -57,5 +57,10 @@ class Table:
         if missing := [name for name in names if name not in known]:
             others = ", ".join(f'"{name}"' for name in missing[1:])
             message = unknown("column", missing[0], known)
+            if (state := missing[0].removesuffix("'")) in known:
+                message = (
+                    f'the formula needs a column "{missing[0]}" with the slope of "{state}"; '
+                    "`simulate` solves a differential equation without one"
+                )
             raise DataError(f"{message} (also missing: {others})" if others else message)
         return [known[name] for name in names]
