@@ -7,27 +7,25 @@ validation:
   anchors: warn
   omitted_files: warn
 nav:
-  - A first search: index.md
-  - Searching:
+  - Overview: index.md
+  - Tutorial:
+      - tutorial.md
+      - study.md
+  - Guides:
       - search.md
       - knowledge.md
       - shapes.md
-      - dynamics.md
-      - big-data.md
-      - long-runs.md
-  - Constants:
       - constants.md
       - global-fits.md
-      - refinement.md
-      - sweeps.md
-  - Results:
-      - exports.md
+      - dynamics.md
       - reports.md
-  - General GP:
+      - exports.md
+      - long-runs.md
+      - big-data.md
+      - sweeps.md
       - operators.md
       - fitness.md
-      - engine.md
-  - migrating.md
+      - migrating.md
   - Reference:
       - command-line.md
       - python.md
@@ -36,6 +34,9 @@ nav:
       - files.md
       - model-files.md
       - benchmarks.md
+  - Internals:
       - architecture.md
+      - engine.md
+      - refinement.md
       - guided-mutation.md
       - implicit-relations.md
