@@ -127,6 +127,7 @@ def test_a_seed_repeats_a_search():
     [
         (T[:7], DECAY[:7], "7 different time"),
         (T, np.sin(20 * T), "too few points for the motion"),
+        (T, np.outer(DECAY, range(1, 22)), "20 states"),
         (T, 0 * T, "no state changes"),
         (T[:-1], DECAY, "X must have the shape"),
         (np.r_[np.nan, T[1:]], DECAY, "time in row 0 is missing"),

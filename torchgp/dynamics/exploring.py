@@ -90,6 +90,7 @@ class Explorer:
         owner = np.repeat(np.arange(len(sums)), list(map(len, sums)))
         variants = {v.kind: v for term in own for v in self.terms.variants(term)}
         new = [v for kind, v in variants.items() if kind not in self._plain]
+        new = sorted(new, key=lambda term: term.price)[: len(self.library) // 2]
         everything, first = [*self.library, *new, *own], len(self.library) + len(new)
         present = [tuple((first + np.flatnonzero(owner == e)).tolist()) for e in range(len(sums))]
         if (form := self._about(candidate, new, own, owner, segments)) is None:

@@ -38,7 +38,7 @@ from torchgp.problems.scorer import Scorer
 from torchgp.problems.targets import TargetScorer
 from torchgp.settings import Settings
 
-LEAST_TIMES = 8
+LEAST_TIMES, MOST_STATES = 8, 20
 #: Below this correlation of each value with the next, the rows do not show the motion. It is that
 #: of an oscillation with five points to a period; on many rows, less stands out from chance.
 LEAST_CORRELATION = 0.35
@@ -75,6 +75,11 @@ class Dynamics(Regression, Finisher):
     def __init__(self, t: Any, X: Any, inputs: Any = None, **options: Any) -> None:
         self.series = named_series(t, X, inputs, **options)
         self.system, self.has_sigma = self.series.system, options.get("sigma") is not None
+        if len(self.system.states) > MOST_STATES or len(self.system.inputs) > MOST_STATES:
+            raise DataError(
+                f"a system may have {MOST_STATES} states and as many inputs at most, and this has "
+                f"{len(self.system.states):,} and {len(self.system.inputs):,}; choose fewer columns"
+            )
         self._take_series(self.series.usable)
         if left := int(self.series.weights.any(1).sum()) - len(self.rows):
             message = "%s rows are left out, as alone in their trajectories or too many to follow"

@@ -25,10 +25,11 @@ ROWS, SEGMENTS = 600, 16  # on which systems are compared
 PIECES = 4  # of a segment, on which a first fit begins
 #: The noise is learnt again when these shares of the time are spent.
 ROUNDS = (0.12, 0.35, 1.0)
-#: Nats behind the best, within which a system is fitted to the end, and is explored around.
+#: Nats behind the best, within which a system is fitted to the end, and is worth proposing.
 HOPEFUL, PROMISING = 40.0, 16.0
 PATIENCE = 60  # explorations in the last round that find nothing better
-MIXES = 12
+MIXES = 12  # of cheap terms, among the first proposals from each set of segments
+MOST_TERMS, LIBRARY_CELLS = 600, 1 << 24  # of the common terms, and of their columns
 ROUGH = 2.5  # times the noise's own sum of squares
 #: In the weak form, at each visit to a system; the nats by which a visit to all its terms, and one
 #: to itself, put it off.
@@ -71,7 +72,9 @@ class Selection:
         overdue: Callable[[], bool],
     ) -> None:
         """Among sums of common terms and of those `found`, for so many of the judge's `seconds`."""
-        library = [*terms.library(waves), *islice(_harvest(found), HARVESTED)]
+        room = LIBRARY_CELLS // (self.segments.series.values.size * len(terms.amounts))
+        most = max(min(room, MOST_TERMS), 3 * terms.X.shape[1])
+        library = [*terms.library(waves, most), *islice(_harvest(found), min(HARVESTED, most // 3))]
         explorer, curves = Explorer(self.judge, terms, library), self.curves
 
         def begin(proposals: Iterable[Sums]) -> None:

@@ -38,7 +38,6 @@ OVERDRAFT = 1.5
 #: Saved by each term of mass action in an equation that is all in proportion to its own amount, as
 #: those of populations are; and the price, once, of a system that is no polynomial.
 PER_CAPITA, OTHER_FUNCTIONS = 1.5, 2.0
-MOST_TERMS = 600  # in the library
 
 
 class Term(NamedTuple):
@@ -181,10 +180,10 @@ class Terms:
             return list(filter(None, (self.of(each[0][0]) for each in products if len(each) == 1)))
         return []
 
-    def library(self, waves: Iterable[tuple[int, float]]) -> list[Term]:
-        """The common terms, cheapest first; with `waves`, each a variable and a frequency."""
+    def library(self, waves: Iterable[tuple[int, float]], most: int) -> list[Term]:
+        """The `most` cheapest common terms; with `waves`, each a variable and a frequency."""
         monomials = dict.fromkeys(each[0][0] for each in self._common(waves) if len(each) == 1)
-        cheapest = sorted(monomials, key=lambda each: self._price(each, 0))[:MOST_TERMS]
+        cheapest = sorted(monomials, key=lambda each: self._price(each, 0))[:most]
         return list(filter(None, map(self.of, cheapest)))
 
     @cached_property
@@ -194,7 +193,7 @@ class Terms:
 
     def _common(self, waves: Iterable[tuple[int, float]]) -> Iterator[Sum]:
         variables, times, call = list(self._variables.values()), normal.multiply, normal.call
-        for degree in range(6 if len(variables) == 1 else 5 if len(variables) <= 3 else 4):
+        for degree in range(6 - sum(len(variables) > count for count in (1, 3, 12))):
             for factors in combinations_with_replacement(variables, degree):
                 yield times(normal.number(1.0), *factors)
         angles = []
