@@ -8,6 +8,7 @@ from typer.core import TyperCommand
 COMMON = {
     "fit": "target ignore max_time sigma group time task out seed json",
     "tune": "target sigma group shared init bounds out json",
+    "simulate": "start until step",
     "resume": "max_time generations",
     "export": "to out data digits",
     "report": "data out",
