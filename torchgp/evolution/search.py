@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from torchgp.engine.garbage import rare_collections
 from torchgp.engine.threads import threads
 from torchgp.errors import RankLostError, SettingsError
 from torchgp.evolution.environment import Environment
@@ -134,7 +135,7 @@ class Search:
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with threads(self._env.n_jobs), torch.inference_mode():
+        with threads(self._env.n_jobs), torch.inference_mode(), rare_collections():
             yield
 
     def _generation(self) -> tuple[State, str | None]:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from torchgp.engine.devices import backend_for, device_for_search
+from torchgp.engine.garbage import rare_collections
 from torchgp.engine.threads import threads
 from torchgp.errors import DataError, SettingsError, unknown
 from torchgp.fitting.losses import resolve_loss
@@ -133,7 +134,7 @@ def tune(
     task = rows.task(weights, sigma, record | {"starts": starts})
     problem = task.problem
 
-    with threads(chosen.n_jobs):
+    with threads(chosen.n_jobs), rare_collections():
         if wanted.refit:
             held = _held(wanted, _surface(wanted, problem, chosen), {*init, *bounds})
             wanted = plan(rows.named, init, bounds, fixed | dict.fromkeys(held))

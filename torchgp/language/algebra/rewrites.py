@@ -17,6 +17,7 @@ from torchgp.language.algebra.normal import (
     multiply,
     number,
     power,
+    remembered,
     scale,
     single,
 )
@@ -37,6 +38,7 @@ def rewrites(s: Sum) -> Iterator[Sum]:
                 yield add(others, term)
 
 
+@remembered
 def expanded(s: Sum) -> Sum:
     """With products of sums multiplied out, as far as that stays short."""
     total: Sum = ()
