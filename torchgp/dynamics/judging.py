@@ -22,6 +22,7 @@ from torchgp.problems.scorer import Scorer
 
 #: The price in nats of saying that a constant is 1, that two are equal, or that a power is whole.
 ONE, EQUAL, WHOLE = 3.0, 2.5, 2.0
+ROUNDING = 1e-13  # of the normal equations, which must not leave them singular
 LOOSEST = 0.04  # the relative error up to which a match of that kind is no mere accident
 #: What work costs, in seconds of a modest core: a vector, a system, and a step of a batch.
 VECTOR_SECONDS, SYSTEM_SECONDS, STEP_SECONDS = 4.5e-9, 1e-4, 2e-4
@@ -125,7 +126,9 @@ class Judge:
             sound = allowed.numpy() & np.isfinite(level) & np.isfinite(scaled).all((1, 2))
             scaled[~sound] = 0
             # Laplace's Occam factor: how far the data narrows the range of the parameters.
-            narrowing = np.linalg.slogdet(np.eye(len(widths[0])) + PRIOR_WIDTH**2 * scaled)[1] / 2
+            identity = np.eye(len(widths[0]))
+            precision = (identity + PRIOR_WIDTH**2 * scaled) * (1 + ROUNDING * identity)
+            narrowing = np.linalg.slogdet(precision)[1] / 2
             nats = np.where(
                 sound, narrowing + scatter.observations / 2 * np.log(level) - count / 2, np.inf
             )

@@ -78,6 +78,8 @@ class Selection:
         explorer, curves = Explorer(self.judge, terms, library), self.curves
 
         def begin(proposals: Iterable[Sums]) -> None:
+            if overdue() and len(self.candidates) > SEARCHED + 1:
+                return
             new = {}
             with suppress(np.linalg.LinAlgError):
                 new = {key(sums): sums for sums in proposals if key(sums) not in explorer.seen}
@@ -113,7 +115,7 @@ class Selection:
         begin([*found[:SEARCHED], tuple(() for _ in terms.amounts)])
         for segments in (self.segments, self.short):
             begin(explorer.from_curves(curves, segments, MIXES))
-        if not self._follows():  # then the curves may mislead, and long segments certainly do
+        if not (self._follows() or overdue()):  # then the curves may mislead
             even = Curves.through(curves.series, "squared")
             fine = Segments.along(even, self.segments.drive).some(ROWS, SEGMENTS)
             for pieces in (PIECES, 3 * PIECES):

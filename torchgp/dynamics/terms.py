@@ -193,7 +193,7 @@ class Terms:
 
     def _common(self, waves: Iterable[tuple[int, float]]) -> Iterator[Sum]:
         variables, times, call = list(self._variables.values()), normal.multiply, normal.call
-        for degree in range(6 - sum(len(variables) > count for count in (1, 3, 12))):
+        for degree in range(6 - sum(len(variables) > few for few in (1, 3, 12))):
             for factors in combinations_with_replacement(variables, degree):
                 yield times(normal.number(1.0), *factors)
         angles = []
