@@ -21,4 +21,4 @@ def test_every_output_says_what_was_proved(command):
     assert "over the domain: dose from 0 to 50" in command("show", "run").out
     assert command("export", "run", "--to", "json").json["shapes"] == shapes
     assert command("report", "run", "--out", "r.html").code == 0
-    assert PROVED[1:] in Path("r.html").read_text(encoding="utf-8")
+    assert Path("r.html").read_text(encoding="utf-8").count(PROVED[1:]) == 1

@@ -132,6 +132,8 @@ def test_a_seed_repeats_a_search():
         (T[:-1], DECAY, "X must have the shape"),
         (np.r_[np.nan, T[1:]], DECAY, "time in row 0 is missing"),
         (T, np.r_[DECAY[1:], np.inf], "is inf in row 119"),
+        (T, 1e200 * DECAY, "other units"),
+        (T, 1e-200 * DECAY, "other units"),
     ],
 )
 def test_a_series_that_shows_no_motion_is_refused(t, X, message):

@@ -18,6 +18,7 @@ from torchgp.problems.labels import encoded
 
 Integers = NDArray[np.int64]
 
+LARGEST = 1e100  # of a value, so that products of several still fit float64
 #: Each trajectory has its own starting values, and all are solved for at once.
 MOST_STARTING_VALUES = 2000
 FEW_ROWS, MANY_ROWS = 400, 51_200  # to which a long series is condensed, as its motion asks
@@ -279,8 +280,12 @@ def _table(given: Any, what: str, rows: int | None, names: Sequence[str]) -> Flo
     if table.shape != (rows or len(table), len(names)) or not len(table):
         wanted = "one time for each row" if rows is None else f"the shape {(rows, len(names))}"
         raise DataError(f"{what} must have {wanted}, not the shape {table.shape}")
-    for row, column in np.argwhere(np.abs(table) > 1e100)[:1]:
+    for row, column in np.argwhere(np.abs(table) > LARGEST)[:1]:
         raise DataError(
-            f'"{names[column]}" is {table[row, column]:g} in row {row}; correct it, or make it NaN'
+            f'"{names[column]}" is {table[row, column]:g} in row {row}, and {LARGEST:g} is the '
+            "most that differential equations take; correct it, or give it in other units"
         )
+    peaks = np.fmax.reduce(np.abs(table))
+    for column in np.flatnonzero((peaks > 0) & (peaks < 1 / LARGEST)):
+        raise DataError(f'"{names[column]}" stays below {1 / LARGEST:g}; give it in other units')
     return table

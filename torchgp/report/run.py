@@ -80,7 +80,6 @@ class RunPage:
                 f"the data cannot tell the pick from {counted(count, 'other formula')}, "
                 "marked “tie” below"
             )
-        lines += result.shapes.lines() if result.shapes else []
         return [f"{line[0].upper()}{line[1:].removesuffix('.')}." for line in lines]
 
     def _facts(self) -> list[str]:
