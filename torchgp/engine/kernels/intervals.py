@@ -9,7 +9,8 @@ import sys
 from typing import Any
 
 import numpy as np
-from numba import float64
+from llvmlite import ir
+from numba import boolean, float64
 from numba.extending import intrinsic
 
 from torchgp.engine.codes import ADD, CODE, DIV, FIRST_DEFINED, MUL, POW, SUB
@@ -40,26 +41,40 @@ def _fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return float64(float64, float64, float64), lambda _, builder, __, given: builder.fma(*given)
 
 
+@intrinsic
+def _either(typing: Any, test: Any, a: Any, b: Any) -> Any:
+    """`a` if `test` else `b`, with no branch: which way a result was rounded cannot be foreseen."""
+
+    def generate(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        test, a, b = given
+        mask = builder.sext(test, kind := ir.IntType(64))
+        a, b = builder.bitcast(a, kind), builder.bitcast(b, kind)
+        return builder.bitcast(
+            builder.xor(b, builder.and_(mask, builder.xor(a, b))), ir.DoubleType()
+        )
+
+    return float64(boolean, float64, float64), generate
+
+
 @helper
 def _below(x: float, error: float, is_positive: bool) -> float:
     lower = LARGEST if x == math.inf else x - (abs(x) * error + TINY)
-    return max(lower, 0.0) if is_positive else lower
+    return _either(is_positive, max(lower, 0.0), lower)
 
 
 @helper
 def _sum_down(a: float, b: float) -> float:
     total = a + b
     error = (a - (total - (total - a))) + (b - (total - a))  # Knuth's two-sum
-    return total if error >= 0 else _below(total, ULP, total > 0)
+    return _either(error >= 0, total, _below(total, ULP, total > 0))
 
 
 @helper
 def _product_down(a: float, b: float) -> float:
     if a == 0 or b == 0:
         return 0.0
-    if abs(a * b) > TINY and _fma(a, b, -(a * b)) >= 0:
-        return a * b
-    return _below(a * b, ULP, (a > 0) == (b > 0))
+    is_below = (abs(a * b) > TINY) & (_fma(a, b, -(a * b)) >= 0)
+    return _either(is_below, a * b, _below(a * b, ULP, (a > 0) == (b > 0)))
 
 
 @helper
@@ -68,9 +83,8 @@ def _quotient_down(a: float, b: float) -> float:
     if a == 0:
         return 0.0
     quotient = a / abs(b)
-    if min(abs(quotient), abs(a)) > TINY and _fma(-quotient, b, a) >= 0:
-        return quotient
-    return _below(quotient, ULP, a > 0)
+    is_below = (min(abs(quotient), abs(a)) > TINY) & (_fma(-quotient, b, a) >= 0)
+    return _either(is_below, quotient, _below(quotient, ULP, a > 0))
 
 
 @helper

@@ -161,10 +161,9 @@ def _decide(
             if floor < 0 and tape[culprit, REPEATS] == 0 and tape[culprit, OPERATOR] != IF:
                 return BROKEN  # bounds are exact where no variable repeats
             run(tape, values, own, POINT)
-            if turn == 0 and floor == 0 and _worsen(tape, values, own, variables, domain) < 0:
-                return BROKEN
-            if budget == 1:
-                return UNDECIDED
+            if budget == 1:  # the first look, which comes before any proof
+                is_broken = floor == 0 and _worsen(tape, values, own, variables, domain) < 0
+                return BROKEN if is_broken else UNDECIDED
             if turn == 0:
                 first = tape[-1, LENGTH]
                 for place, each in enumerate(variables):
