@@ -58,7 +58,7 @@ class GroupedData(Data):
         shift = self._edges[:-1] - (self._sizes.cumsum(0) - self._sizes)
         places = torch.empty_like(self._order)
         places[self._order] = torch.arange(len(places), device=places.device)
-        return places + shift[self.group]
+        return places + shift.index_select(0, self.group)
 
     def _has_room(self, device: torch.device) -> bool:
         return device.type == "cpu" or super()._has_room(device)  # sorting again would cost more
@@ -68,15 +68,18 @@ class GroupedData(Data):
         edges, most = self._edges, max(self.block_rows(device) // ROW_MULTIPLE, 1) * ROW_MULTIPLE
         firsts = (self._sizes.cumsum(0) - self._sizes).repeat_interleave(edges.diff())
         firsts = torch.cat([firsts, firsts[: -len(firsts) % ROW_MULTIPLE]])
-        source, root = self._order[firsts], self.X.new_zeros(len(firsts), dtype=torch.float64)
+        source, root = (
+            self._order.index_select(0, firsts),
+            self.X.new_zeros(len(firsts), dtype=torch.float64),
+        )
         source[self.places] = torch.arange(len(self), device=source.device)
         root[self.places] = 1.0 if self.weights is None else self.weights.double().sqrt()
         for start in range(0, len(source), most):
             span = slice(start, min(start + most, len(source)))
             rows = source[span]
             columns = self.X.new_empty(self.X.shape[1] + 2, len(rows), dtype=self.dtype)
-            columns[:-2], columns[-1] = self.X[rows].T, root[span]
-            columns[-2] = 0 if self.y is None else self.y[rows]
+            columns[:-2], columns[-1] = self.X.index_select(0, rows).T, root[span]
+            columns[-2] = 0 if self.y is None else self.y.index_select(0, rows)
             own = (edges - start).clamp(0, len(rows))
             yield Block(moved(columns, device), span, self.loss, moved(own, device))
 

@@ -117,7 +117,7 @@ class GroupSolver:
         plain, surface, points = self.plain, self.surface, start[:, None]
         moves = plain.effort.iterations > 0 and plain.optimiser is not leave_alone
         if plain.is_lm:
-            points = surface.solved(points, ~self.shared)[0]
+            points = surface.solved(points, ~self.shared)
         for _ in range(THRESHOLD_ROUNDS * moves):
             if self.shared.any():
                 points = surface.joined(points, self.shared, plain.optimiser, plain.effort)
@@ -200,8 +200,8 @@ class GroupSolver:
         trials = torch.cat([pool.median(0).values[None], ranked, draws[: SHARED_TRIALS // 2]])
         starts = torch.cat([pool, ranked, draws[:FINALISTS]])
         tried = trials[:, None].where(self.shared, starts).flatten(0, 1)
-        points, loss = pilots.solved(tried.expand(pilots.count, -1, -1), ~self.shared)
-        best = loss.unflatten(1, (len(trials), -1)).argmin(2)[..., None, None]
+        points = pilots.solved(tried.expand(pilots.count, -1, -1), ~self.shared)
+        best = pilots.loss(points).unflatten(1, (len(trials), -1)).argmin(2)[..., None, None]
         points = points.unflatten(1, (len(trials), -1)).take_along_dim(best, 2)[:, :, 0]
         for steps, kept in ((4, FINALISTS), (20, FINALISTS)):
             steps = min(steps, self.plain.effort.iterations)
@@ -274,7 +274,7 @@ class GroupSolver:
     def _race(self, surface: GroupSurface, points: Tensor, free: Tensor) -> Tensor:
         """(groups, finalists, parameters), best first. All descend at once, and the worst go."""
         plain = self.plain
-        points = surface.sampled(HEATS[0][1]).solved(points, free)[0]
+        points = surface.sampled(HEATS[0][1]).solved(points, free)
         for steps, rows, share in HEATS:
             some = surface.sampled(rows)
             steps = min(steps, plain.effort.iterations) * (plain.optimiser is not leave_alone)
@@ -292,5 +292,5 @@ class GroupSolver:
 
 def _best_of(surface: GroupSurface, pool: Tensor, free: Tensor) -> Tensor:
     """(groups, parameters): for each group the best of `pool`, with its own linear parameters."""
-    points, loss = surface.solved(pool.expand(surface.count, -1, -1), free)
-    return points[torch.arange(surface.count), loss.argmin(1)]
+    points = surface.solved(pool.expand(surface.count, -1, -1), free)
+    return points[torch.arange(surface.count), surface.loss(points).argmin(1)]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,7 +45,7 @@ class GroupSurface:
         """Some `groups` alone, in that order."""
         places = self.group.new_full((self.count,), -1)
         places[groups] = torch.arange(len(groups))
-        rows = (places[self.group] >= 0).nonzero()[:, 0]
+        rows = torch.from_numpy(np.flatnonzero((places.numpy() >= 0).take(self.group.numpy())))
         data = self.plain.data[rows]
         return GroupSurface(self.plain.on(data), places[self.group[rows]], len(groups))
 
@@ -92,14 +93,13 @@ class GroupSurface:
         promise = (objective.backend.solve(gram, ridge) * gram[:, 1:, 0]).sum(1)
         return ~(promise <= share * gram[:, 0, 0]).view(points.shape[:2])
 
-    def solved(self, points: Tensor, free: Tensor) -> tuple[Tensor, Tensor]:
-        """With the best linear parameters, where those do better; and the losses."""
+    def solved(self, points: Tensor, free: Tensor) -> Tensor:
+        """With the best linear parameters, where those do better."""
         objective = self._restricted(points, free, project=True)
         solved = objective.solved(objective.start).view_as(points)
         if self.rows.loss.quadratic and self.plain.bounds is None:
-            return solved, self.loss(solved)
-        before, after = self.loss(points), self.loss(solved)
-        return solved.where((after < before)[..., None], points), after.minimum(before)
+            return solved
+        return solved.where((self.loss(solved) < self.loss(points))[..., None], points)
 
     def descend(
         self,

@@ -42,7 +42,11 @@ class LossSurface:
 
     def on(self, data: Data) -> "LossSurface":
         """The same formula on other rows."""
-        return self if data is self.data else replace(self, data=data)
+        if data is self.data:
+            return self
+        other = replace(self, data=data)
+        vars(other)["_linked"] = self._linked
+        return other
 
     def linked(self, points: Tensor) -> Linked:
         """The program once for each of `points`."""
