@@ -108,6 +108,7 @@ def _chosen(
         others = (chosen.sum(1) - 1).clamp(min=0)
         # Several values that must suit each other are best taken from one group.
         start = values.where(others[:, None] == 0, _typical(points)).where(chosen, points)
+        start = start.where(chosen.any(1, keepdim=True), torch.nan)  # which takes no time to fit
         trial, tried = _joined(objective, start, shared | chosen, scorer)
         kept = chosen.any(1) & _is_common(tried - loss - others * (groups - 1), groups)
         points, loss = trial.where(kept[:, None], points), tried.where(kept, loss)
