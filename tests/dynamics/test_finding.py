@@ -118,6 +118,18 @@ def test_a_template_a_guess_and_units_apply():
     assert model.expression_.constants == pytest.approx([-2], rel=0.03)
 
 
+def test_a_templates_constants_are_fitted_and_never_round():
+    rate = found(T[::8], noisy(np.exp(-T[::8] / 4)), template="-k*x0/4").expression_.constants[0]
+    assert 0 < abs(abs(rate) - 1) < 0.1
+
+
+def test_errors_that_drift_in_a_short_series_do_not_hide_its_motion():
+    t = np.arange(21.0)
+    x = 30 + 10 * np.sin(0.6 * t) + 4.5 * np.sin(0.31 * t + 1)
+    x += 0.3 * np.random.default_rng(0).normal(size=21)
+    assert found(t, x, np.cos(0.6 * t), operators=["add", "mul"]).front_[-1].r2 > 0.7
+
+
 def test_a_seed_repeats_a_search():
     assert found(T, DECAY).front_ == found(T, DECAY).front_
 

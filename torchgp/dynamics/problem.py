@@ -21,6 +21,7 @@ from torchgp.dynamics.shooting import Segments
 from torchgp.dynamics.smoothing import Curves
 from torchgp.dynamics.terms import Terms
 from torchgp.engine.backend import Backend
+from torchgp.engine.codes import CONSTANT
 from torchgp.engine.cpu.loading import integrator
 from torchgp.engine.data import Data
 from torchgp.engine.grammar import Grammar
@@ -192,6 +193,8 @@ class Dynamics(Regression, Finisher):
         guesses = selection.candidates[:]
 
         found, architecture = _likeliest(state), grammar.architecture
+        if architecture.is_template and judge.tunes and not grammar.keeps_whole:
+            found = _with_free_blanks(found)
         free = not (architecture.is_template or architecture.subroutines) and judge.tunes
         if free and env.settings.polish and grammar.has("add", "mul"):
             lowest = np.nanmin(self.rows.values, 0), np.nanmax(self.rows.values, 0)
@@ -246,6 +249,13 @@ def _likeliest(state: State) -> Population:
         order = state.description(programs, loss).argsort(stable=True)
         found.append(programs[order[torch.isfinite(loss[order])][:most]])
     return Population.stack(found)
+
+
+def _with_free_blanks(programs: Population) -> Population:
+    """A blank that was left at a round number is fitted too; the nudge keeps each its own."""
+    held = programs.is_constant & (programs.parents == programs.positions)
+    nudged = programs.constants * (1 + 1e-6 * (1 + programs.positions.double()) * held)
+    return programs.with_nodes(programs.codes.masked_fill(held, CONSTANT), nudged)
 
 
 def _checked(rows: Series) -> Series:

@@ -34,6 +34,7 @@ ROUGH = 2.5  # times the noise's own sum of squares
 #: In the weak form, at each visit to a system; the nats by which a visit to all its terms, and one
 #: to itself, put it off.
 TRUSTS, CROWDING, AGAIN = (1.0, 0.2, 0.04), 2.5, 1.5
+LEAST_WORTH = 12.0  # observations, of errors that drift; on fewer, rest beats a good system
 KEPT = 48  # systems, from one round to the next
 SEARCHED, HARVESTED = 12, 100  # of the search's own systems; and terms from all of them
 #: The price of a system that blows up or has no value from every other start. Half of those are
@@ -151,7 +152,8 @@ class Selection:
         count = max(sum(each.nats < least + HOPEFUL for each in found), 4)
         found = _sorted([*judge.fitted(found[:count], segments, 20), *found[count:]])
         least = min((each.nats for each in (*self.candidates[:1], *found[:1])), default=0.0)
-        close = (each for each in found if each.nats < least + PROMISING)
+        rounds = not judge.grammar.architecture.is_template  # whose constants are asked for
+        close = (each for each in found if rounds and each.nats < least + PROMISING)
         settled = judge.fitted(list(filter(None, map(judge.settled, close))), segments, 4)
         self.candidates = _sorted([*self.candidates, *found, *settled])
 
@@ -181,9 +183,8 @@ class Selection:
         # Where a system is only roughly right, neighbouring errors say the same thing twice.
         drift = np.vdot(errors[1:], errors[:-1]) / (np.vdot(errors, errors) + scatter.floor)
         if (drift := min(drift - 1 / math.sqrt(errors.size), 0.6)) > 0:
-            scatter = replace(
-                scatter, observations=scatter.observations * (1 - drift) / (1 + drift)
-            )
+            worth = max(scatter.observations * (1 - drift) / (1 + drift), LEAST_WORTH)
+            scatter = replace(scatter, observations=min(worth, scatter.observations))
             fitted = self.judge.fitted(self.candidates, replace(segments, scatter=scatter), 0)
             self.candidates = _sorted(fitted) or self.candidates
         best = self.candidates[:KEPT]

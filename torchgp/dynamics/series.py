@@ -286,6 +286,6 @@ def _table(given: Any, what: str, rows: int | None, names: Sequence[str]) -> Flo
             "most that differential equations take; correct it, or give it in other units"
         )
     peaks = np.fmax.reduce(np.abs(table))
-    for column in np.flatnonzero((peaks > 0) & (peaks < 1 / LARGEST)):
+    for column in np.flatnonzero((peaks > 0) & (peaks < 1 / LARGEST)).tolist():
         raise DataError(f'"{names[column]}" stays below {1 / LARGEST:g}; give it in other units')
     return table
