@@ -235,3 +235,14 @@ def test_groups_are_fitted_on_a_card(monkeypatch):
     assert there.groups["1"]["standard_errors"] == pytest.approx(
         here.groups["1"]["standard_errors"]
     )
+
+
+def test_a_typo_that_bends_its_group_is_set_aside():
+    t, run = np.tile([0.25, 0.5, 1, 2, 3, 5, 8, 12], 4), np.repeat(list("abcd"), 8)
+    y = np.repeat([5, 7, 3, 6], 8) * np.exp(-0.4 * t) + 0.3
+    y *= np.random.default_rng(0).normal(1, 0.02, 32)
+    y[11] *= 10
+    options = {"group": run, "shared": ["k", "c"], "loss": "auto", "starts": 50}
+    fit = tune("A*exp(-k*t) + c", t[:, None], y, variables=["t"], **options)
+    assert fit.model.outliers_ == (11,)
+    assert fit.groups["b"]["constants"]["A"] == pytest.approx(7, rel=0.05)

@@ -67,3 +67,9 @@ def test_sigmas_and_groups_follow_the_left_side():
 def test_a_left_side_without_one_inverse_is_refused(left, message):
     with pytest.raises(TorchGPError, match=message):
         tune(f"{left} = a + b*x", ROWS, ROWS.y)
+
+
+def test_a_root_that_would_be_negative_has_no_band():
+    fit = tune("sqrt(y) = a + b*x", ROWS, ROWS.y)
+    low, high = fit.model.prediction_band(pd.DataFrame({"x": [2, -100]}))
+    assert 0.4 < low[0] < high[0] < 0.6 and np.isnan([low[1], high[1]]).all()

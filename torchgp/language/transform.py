@@ -46,7 +46,7 @@ class Transform:
 
     def reached(self, middle: Floats, end: Floats, columns: dict[str, Any]) -> Floats:
         """`back(end)`, or its limit where the way from `middle` leaves the left side's range, as
-        it does for a root below zero, or passes a pole.
+        it does for a root below zero, or passes a pole. NaN where `middle` is itself out of range.
         """
         start = self.back(middle, columns)
         direction = np.sign(self.back(middle + 1e-6 * (end - middle), columns) - start)
@@ -60,7 +60,9 @@ class Transform:
         for _ in range(HALVINGS * bool((np.abs(near - far) > 0).any())):
             sound = is_sound(half := (near + far) / 2)
             near, far = np.where(sound, half, near), np.where(sound, far, half)
-        return self.back(near, columns)
+        missed = np.abs(self.forward(start, columns) - middle)
+        outside = np.isfinite(missed) & (missed > 1e-6 * (np.abs(middle) + np.abs(end - middle)))
+        return np.where(outside, np.nan, self.back(near, columns))
 
 
 def _called(formula: Expression, first: Floats, columns: dict[str, Any]) -> Floats:

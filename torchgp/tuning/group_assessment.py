@@ -180,5 +180,7 @@ def _unlike_scatter(solver: GroupSolver, found: GroupFit, joint: Joint, task: Ta
         return []
     return [
         f"the errors take the noise to be alike in all groups, but it is {low:.2g} in some and "
-        f"{high:.2g} in others; weigh the rows with sigmas or weights, or try the loss auto"
+        f"{high:.2g} in others; weigh the rows with sigmas or weights"
+        + ", or try the loss auto"
+        * (task.settings.get("loss") != "auto")
     ]

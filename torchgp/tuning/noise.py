@@ -9,13 +9,17 @@ import torch
 from torchgp.engine.data import Data
 from torchgp.language.noise import Floats, Noise
 from torchgp.model_selection.noise import ROWS, Fits, learn, sized
+from torchgp.model_selection.outliers import LEAST_ROWS
 from torchgp.problems.precision import Precision
-from torchgp.problems.weighting import Weighting, host
+from torchgp.problems.weighting import Weighting, host, row_weights
 from torchgp.tuning.group_solving import GroupSolver
 from torchgp.tuning.solving import Solver
 
 ROUNDS = 6
 SETTLED = 1e-4  # a smaller change in the predictions, as a share of the noise, ends the rounds
+#: A fit bends to a gross error, which hides it. So if one row has this share of the squares, the
+#: few worst are left out in turn; the one whose absence leaves only so little may be gross.
+SUSPECT_SHARE, SUSPECTS, LEFT_SHARE = 0.2, 3, 0.1
 
 
 class LearntNoise:
@@ -28,13 +32,21 @@ class LearntNoise:
         sample = table[places]
         rows = sample.changed(y=sample.target[:, None])
         precision = host(Precision.of(table.target).error(sample.target.double()))
-        self.predictions = host(solver.predictions(found.point))
         self.table, self.weighting = table, Weighting(Noise(1.0))
-        for turn in range(ROUNDS):
-            before, values = self.weighting, self.predictions
+
+        def learnt(values: Floats, last: bool = False) -> Weighting:
             some = values[places.numpy()]
             fits = Fits(rows, some[None, None], precision[None], np.zeros(1), [()])
-            _, (weighting,) = learn(fits, partial(_whole, table, values), last=turn > 0)
+            return learn(fits, partial(_whole, table, values), last)[1][0]
+
+        self.predictions = host(solver.predictions(found.point))
+        if (unbent := self._without_worst_row()) is not None:
+            values = host(solver.predictions(unbent.point))
+            if learnt(values).sets_aside(table, values).any():
+                self.found, self.predictions = unbent, values
+        for turn in range(ROUNDS):
+            before, values = self.weighting, self.predictions
+            weighting = learnt(values, last=turn > 0)
             self.weighting, self.gross = weighting, weighting.sets_aside(table, values)
             if weighting.is_plain and before.is_plain:
                 break
@@ -47,6 +59,23 @@ class LearntNoise:
             moved = np.abs(weighting.noise.errors(self.predictions, values)).max()
             if turn and moved <= SETTLED * weighting.noise.scale:
                 break
+
+    @np.errstate(all="ignore")
+    def _without_worst_row(self) -> Any:
+        """The fit that lacks one row, if that is far closer to the others."""
+        y, weights = host(self.table.target), row_weights(self.table)
+        squares = weights * (y - self.predictions) ** 2
+        best, least = None, LEFT_SHARE * squares.sum()
+        suspects = SUSPECTS * (
+            len(y) >= LEAST_ROWS and squares.max() > SUSPECT_SHARE * squares.sum()
+        )
+        for row in np.argsort(-squares)[:suspects] if suspects else ():
+            others = weights * (np.arange(len(y)) != row)
+            rest = self.table.changed(weights=torch.from_numpy(others).to(self.table.X.device))
+            found = self.solver.on(rest).local(self.found.point)
+            if (left := others @ (y - host(self.solver.predictions(found.point))) ** 2) < least:
+                best, least = found, left
+        return best
 
     def noise(self, fitted_share: float) -> Noise:
         """About the last fit, which has so many constants for each row."""
