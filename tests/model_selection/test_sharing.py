@@ -5,6 +5,7 @@ import pytest
 
 from searching import SMALL
 from torchgp import SymbolicClassifier, SymbolicRegressor, load, tune
+from torchgp.model_selection import sharing
 from torchgp.problems import groups as grouping
 
 SEARCH = SMALL | {"generations": 2, "random_state": 0, "n_jobs": 1}
@@ -94,3 +95,17 @@ def test_three_classes_have_the_errors_of_multinomial_regression():
     np.testing.assert_allclose(model.standard_errors()[1:], errors, 1e-6)
     low, high = 1 / (1 + np.exp(-np.array(model.prediction_band(X))))
     assert ((low < chance) & (chance < high)).all()
+
+
+def test_formulas_share_alike_alone_and_in_one_batch(monkeypatch):
+    t, y, group = runs(15, (0.83, 0.83))
+    search = SymbolicRegressor(loss="squared", max_size=12, **SEARCH)
+    together = search.fit(t, y, constants_by=group).front_
+    monkeypatch.setattr(
+        sharing, "like_counts", lambda counts, *_: ((each[None], 0) for each in counts.argsort())
+    )
+    alone = search.fit(t, y, constants_by=group).front_
+    assert len(alone) > 2
+    assert [each.expression.format(5) for each in alone] == [
+        each.expression.format(5) for each in together
+    ]
