@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
-from searching import SMALL, best
+from searching import SMALL, best, search
 from torchgp import (
     Classification,
     Population,
@@ -142,3 +142,11 @@ def test_each_group_has_its_own_boundaries(classes, tmp_path):
 def test_a_group_may_lack_a_class():
     problem = Classification(T, np.digitize(T[:, 0], [1.5, 3]).clip(max=GROUP), groups=GROUP)
     assert scored(problem, "0.1; 0.1*x0 + 0.1; 0.2*x0 + 0.1").accuracy == 1
+
+
+def test_a_typo_that_bends_its_group_is_set_aside():
+    t, run = np.tile([0.25, 0.5, 1, 2, 3, 5, 8, 12], 4), np.repeat(list("abcd"), 8)
+    y = np.repeat([5, 7, 3, 6], 8) * np.exp(-0.4 * t) + 0.3
+    y *= np.random.default_rng(5).normal(1, 0.02, 32)
+    y[26] *= 10
+    assert search(Regression(t[:, None], y, groups=run), 3).result().outliers == (26,)

@@ -12,7 +12,8 @@ from torchgp.engine.population import Population
 from torchgp.language.noise import WIDE_SCATTER, Floats, Noise
 from torchgp.model_selection.likelihood import error_nats, gross_limit
 from torchgp.model_selection.misfit import shared_with_neighbours
-from torchgp.model_selection.outliers import Errors, gross_errors
+from torchgp.model_selection.outliers import LEAST_ROWS, Errors, gross_errors
+from torchgp.problems.groups import GroupScorer
 from torchgp.problems.targets import TargetScorer
 from torchgp.problems.weighting import Weighting, host, row_weights
 
@@ -31,6 +32,9 @@ DECADES = 1.4
 #: growth saves so many nats a row that least squares would ignore most rows.
 ROUGH, LEAST_COLUMNS, DECISIVE_GAIN = 0.05, 3, 1.5
 OPPOSITE_FLOOR = 0.05  # of the target's mean size
+#: A fit bends to a gross error, which hides it. So a row that has this share of the squares is left
+#: out for a trial, and may be gross if only so little of them is then left.
+SUSPECT_SHARE, LEFT_SHARE = 0.2, 0.1
 
 
 class _Hypothesis(NamedTuple):
@@ -194,7 +198,11 @@ def with_learnt_noise(
     `prior` has each program's own nats. Gross errors are looked for among `rows` of the table.
     """
     sample, anchors = scorer.table.sampled(ROWS), scorer.anchors(programs)
-    targets = scorer.targets(sample)
+    targets, owners = scorer.targets(sample), list(range(len(programs)))
+    if isinstance(scorer, GroupScorer) and len(targets) == 1 and len(sample) == len(scorer.table):
+        for place, anchor in enumerate(anchors[:]):
+            if (unbent := _without_worst_row(scorer, programs[place], anchor)) is not None:
+                anchors, owners = [*anchors, unbent], [*owners, place]
 
     def residuals(place: int) -> Iterator[tuple[Data, Floats]]:
         for piece in rows.pieces():
@@ -203,15 +211,36 @@ def with_learnt_noise(
             yield piece.changed(y=scorer.targets(piece).T), values
 
     pairs = zip(scorer.columns, targets, strict=True)
+    columns = [e.used_columns * scorer.architecture.is_plain for e in programs.expressions()]
     fits = Fits(
         sample.changed(y=targets.T),
         host(scorer.predictions(anchors, sample)),
         np.stack([host(column.precision.error(y.double())) for column, y in pairs]),
-        prior * len(sample) / len(scorer.table),
-        [e.used_columns * scorer.architecture.is_plain for e in programs.expressions()],
+        prior[owners] * len(sample) / len(scorer.table),
+        [columns[place] for place in owners],
     )
     best, weightings = learn(fits, residuals, last)
     return scorer.under(weightings, anchors[best])
+
+
+@np.errstate(all="ignore")
+def _without_worst_row(
+    scorer: TargetScorer, program: Population, anchor: Population
+) -> Population | None:
+    """Its anchor without that row, if the others are then far closer. A group bends easily."""
+    table = scorer.table
+
+    def squares(fit: Population) -> Floats:
+        errors = scorer.targets(table)[0] - scorer.predictions([fit], table)[0, 0]
+        return row_weights(table) * host(errors) ** 2
+
+    before = squares(anchor)
+    if len(table) < LEAST_ROWS or not before.max() > SUSPECT_SHARE * before.sum():
+        return None
+    trial = Weighting(Noise(1.0), limit=0.999 * math.sqrt(before.max()))
+    (unbent,) = scorer.under([trial], anchor).anchors(program)
+    left = np.delete(squares(unbent), before.argmax()).sum()
+    return unbent if left < LEFT_SHARE * before.sum() else None
 
 
 def opposite(scorer: TargetScorer) -> TargetScorer:

@@ -8,7 +8,7 @@ import torch
 
 from torchgp.engine.data import Data
 from torchgp.language.noise import Floats, Noise
-from torchgp.model_selection.noise import ROWS, Fits, learn, sized
+from torchgp.model_selection.noise import LEFT_SHARE, ROWS, SUSPECT_SHARE, Fits, learn, sized
 from torchgp.model_selection.outliers import LEAST_ROWS
 from torchgp.problems.precision import Precision
 from torchgp.problems.weighting import Weighting, host, row_weights
@@ -17,9 +17,7 @@ from torchgp.tuning.solving import Solver
 
 ROUNDS = 6
 SETTLED = 1e-4  # a smaller change in the predictions, as a share of the noise, ends the rounds
-#: A fit bends to a gross error, which hides it. So if one row has this share of the squares, the
-#: few worst are left out in turn; the one whose absence leaves only so little may be gross.
-SUSPECT_SHARE, SUSPECTS, LEFT_SHARE = 0.2, 3, 0.1
+SUSPECTS = 3  # of the worst rows, which are left out in turn
 
 
 class LearntNoise:
