@@ -59,21 +59,28 @@ def follow(task: suites.Problem | Path, seconds: float, seed: int) -> Record:
         else:
             entry["exact"] = judge.is_exact_by_row(formula, task.truth, rows.X_test)
         found.append(entry)
+        if entry.get("exact"):
+            break
     return {"moments": found}
 
 
-def curves(records: list[Record]) -> dict[tuple[str, int], dict[float, list[Record]]]:
-    """For each suite and each length of search, the entries of those that ran at least so long."""
+def curves(records: list[Record]) -> list[tuple[str, dict[float, list[Record]]]]:
+    """The entries by moment, for each set of problems that was followed for equally long.
+
+    A law that is found needs no more time, and counts as it was then.
+    """
     latest = {(each["suite"], each["name"]): each for each in records if "moments" in each}
-    found: dict[tuple[str, int], dict[float, list[Record]]] = {}
+    found = {}
     for suite, budget in sorted({(each["suite"], each["budget"]) for each in latest.values()}):
-        found[suite, budget] = by_moment = defaultdict(list)
-        for record in latest.values():
-            if record["suite"] == suite and record["budget"] >= budget:
-                for entry in record["moments"]:
-                    if entry["seconds"] <= budget:
-                        by_moment[entry["seconds"]].append(entry)
-    return found
+        by_moment = defaultdict(list)
+        for record in (each for each in latest.values() if each["suite"] == suite):
+            entries = record["moments"]
+            end = next((i for i, each in enumerate(entries) if each.get("exact")), len(entries))
+            if end < len(entries) or record["budget"] >= budget:
+                for place, moment in enumerate(each for each in MOMENTS if each <= budget):
+                    by_moment[moment].append(entries[min(place, end)])
+        found[suite, len(by_moment[MOMENTS[0]])] = suite, by_moment
+    return list(found.values())
 
 
 def score(entries: list[Record]) -> float:
@@ -83,7 +90,7 @@ def score(entries: list[Record]) -> float:
 
 
 def report(records: list[Record]) -> Iterator[str]:
-    for (suite, _), by_moment in curves(records).items():
+    for suite, by_moment in curves(records):
         for moment, entries in by_moment.items():
             size = median(each["size"] for each in entries)
             if suite == "tables":
@@ -103,7 +110,7 @@ def plot(records: list[Record], path: Path) -> None:
 
     figure = Figure((8, 3), layout="constrained")
     laws, real = figure.subplots(1, 2)
-    for (suite, _), by_moment in curves(records).items():
+    for suite, by_moment in curves(records):
         label = f"{suite} ({len(by_moment[MOMENTS[0]])})"
         axes = real if suite == "tables" else laws
         axes.plot(list(by_moment), list(map(score, by_moment.values())), "o-", label=label)
