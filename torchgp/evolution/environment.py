@@ -44,7 +44,7 @@ class Environment:
         self.scorer = problem.scorer(grammar, self.backend, settings)
         self.table, self.guesses = (
             self.scorer.table,
-            guesses(settings.guess, grammar, self.scorer.units),
+            guesses(settings.guess, grammar, self.scorer.scales),
         )
         # Kernels compile on first use, which is not the search's time to spend.
         load_all()

@@ -79,12 +79,14 @@ def _evolved(state: State, env: Environment, rng: Random) -> State:
     )
     kept, rank = survive(everyone, level, island_of, env, doomed)
     # Shapes are proved only of those that would live, and then of any that take their places.
-    seen = pad(loss[: len(state.loss)].isclose(state.loss, 1e-7, 0), (0, len(offspring.island_of)))
-    for is_last in (False, True) if env.grammar.prover else ():
-        new, broken = kept[~seen[kept]], ~seen & is_last
-        seen[new], broken[new] = True, ~env.grammar.has_shapes(everyone[new])
-        loss[broken] = level[broken] = torch.inf
-        kept, rank = survive(everyone, level, island_of, env, doomed)
+    if env.grammar.prover:
+        unchanged = loss[: len(state.loss)].isclose(state.loss, 1e-7, 0)
+        seen = pad(unchanged, (0, len(offspring.island_of)))
+        for is_last in (False, True):
+            new, broken = kept[~seen[kept]], ~seen & is_last
+            seen[new], broken[new] = True, ~env.grammar.has_shapes(everyone[new])
+            loss[broken] = level[broken] = torch.inf
+            kept, rank = survive(everyone, level, island_of, env, doomed)
     archive = confirm(everyone, loss, level, state, env)
 
     gaining = loss[: len(state.loss)] < STILL_GAINING * state.loss

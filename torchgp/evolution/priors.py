@@ -159,7 +159,7 @@ def _local_rules(
             yield ArgumentSize(code, position - 1, None if size == "constant" else size)
 
 
-def guesses(texts: Sequence[str], grammar: Grammar, units: Sequence[float]) -> Population:
+def guesses(texts: Sequence[str], grammar: Grammar, scales: Sequence[float]) -> Population:
     """A guess is a formula for each member of a team, or each blank of a template."""
     architecture, vocabulary, programs = grammar.architecture, grammar.vocabulary, []
     blank = (Variable(0),) * architecture.subroutines
@@ -177,7 +177,7 @@ def guesses(texts: Sequence[str], grammar: Grammar, units: Sequence[float]) -> P
         for node in formula.nodes:
             if isinstance(node, Operator) and node not in grammar.operators:
                 raise SettingsError(f'guess: "{node.name}" is not among the operators')
-        formula = times(formula, [1 / unit for unit in units])
+        formula = times(formula, [1 / scale for scale in scales])
         individual = Expression((*blank, *formula.nodes), formula.variables)
         program = Population.of([individual], vocabulary, grammar.device)
         folded = simplify(program, grammar, TorchBackend())  # an exponent may be written 3/2

@@ -70,7 +70,7 @@ def results(choice: Choice, sampled: bool) -> dict[str, Any]:
     if isinstance(scorer, TargetScorer) and scorer.learns_noise:
         none = (Noise(0.0),) * len(scorer.columns)
         noise = none if choice.exact else noise_about(programs[pick], scorer)
-        found["noise"] = tuple(map(Noise.times, noise, scorer.units))
+        found["noise"] = tuple(map(Noise.times, noise, scorer.scales))
         marks = torch.cat([scorer.set_aside(piece) for piece in table.pieces()])
         found["outliers"] = tuple(marks.nonzero()[:MOST_OUTLIERS, 0].tolist())
     return found

@@ -14,7 +14,7 @@ from torchgp.fitting.losses import resolve_loss
 from torchgp.language.front import Member
 from torchgp.language.losses import AUTO, SQUARED, Loss
 from torchgp.problems.problem import TableProblem, require_finite
-from torchgp.problems.rescaling import LARGEST, unit_for
+from torchgp.problems.rescaling import LARGEST, scale_for
 from torchgp.problems.scorer import Scorer
 from torchgp.problems.targets import GroupedTargetScorer, TargetScorer
 from torchgp.settings import Settings
@@ -54,8 +54,8 @@ class Regression(TableProblem):
         self._take(X, values, weights, variables)
         columns = self.y.view(len(self), -1) if self.y.ndim == 1 else self.y
         require_finite(columns, self.outputs)
-        #: For each target, the unit that a search sees it in: 1, unless its squares overflow.
-        self.units = tuple(map(unit_for, columns.T))
+        #: For each target, what a search divides it by: 1, unless its squares overflow.
+        self.scales = tuple(map(scale_for, columns.T))
         self._take_groups(groups)
 
     def subset(self, rows: Tensor | slice) -> "Regression":
@@ -65,12 +65,12 @@ class Regression(TableProblem):
         return part
 
     def data(self, device: torch.device, loss: Loss = SQUARED) -> Data:
-        data, units = super().data(device, loss), self.units + (1.0,) * bool(self.groups)
-        return data.changed(y=self.y / self.y.new_tensor(units)) if self.is_rescaled else data
+        data, scales = super().data(device, loss), self.scales + (1.0,) * bool(self.groups)
+        return data.changed(y=self.y / self.y.new_tensor(scales)) if self.is_rescaled else data
 
     def predictions(self, member: Member) -> Tensor:
         values = super().predictions(member)
-        return values / values.new_tensor(self.units)[:, None]
+        return values / values.new_tensor(self.scales)[:, None]
 
     def scorer(self, grammar: Grammar, backend: Backend, settings: Settings) -> Scorer:
         if settings.template or settings.target_range or settings.huber_delta or self.precision:
@@ -91,13 +91,13 @@ class Regression(TableProblem):
         )
         # Sigmas state the noise, and logic has none.
         scorer.learns_noise = settings.loss == AUTO and variances is None and scorer.repeats == 1
-        scorer.units = self.units
+        scorer.scales = self.scales
         return scorer
 
     @property
     def is_rescaled(self) -> bool:
         """Whether a search sees some target in another unit."""
-        return any(unit != 1 for unit in self.units)
+        return any(scale != 1 for scale in self.scales)
 
     def require_ordinary(self, feature: str) -> None:
         """Raises `DataError` for a `feature` that cannot follow the target into another unit."""

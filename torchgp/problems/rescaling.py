@@ -14,7 +14,7 @@ LARGEST = 1e150  # a sum of many such squares still fits
 _INSPECTED = 4096  # rows
 
 
-def unit_for(y: Tensor) -> float:
+def scale_for(y: Tensor) -> float:
     """1 for an ordinary column. Otherwise a power of ten near its median, or as its peak needs."""
     most = max(float(y.max()), -float(y.min()))
     if most == 0 or 1 / LARGEST < most < LARGEST:

@@ -55,7 +55,7 @@ class Scorer(ABC):
     suits_float32 = False
     learns_noise = False
     repeats = 1  # the observations that a row counts as
-    units: tuple[float, ...] = ()  # what a user multiplies each output by, if anything
+    scales: tuple[float, ...] = ()  # what a user multiplies each output by, if anything
     lowest = 0.0  # what a user adds to a loss here to get theirs
 
     def __init__(self, grammar: Grammar, backend: Backend) -> None:
@@ -188,10 +188,10 @@ class Scorer(ABC):
 
     def sizes(self, programs: Population) -> Tensor:
         """(programs,): the size of each as users see it."""
-        if self.architecture.is_plain and all(unit == 1 for unit in self.units):
+        if self.architecture.is_plain and all(scale == 1 for scale in self.scales):
             return programs.sizes
         return programs.sizes.new_tensor(
-            [times(each, self.units).size for each in self.written(programs)]
+            [times(each, self.scales).size for each in self.written(programs)]
         )
 
     def written(self, programs: Population) -> Iterable[Expression]:
@@ -201,7 +201,7 @@ class Scorer(ABC):
     def shown(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         """The `members`, with their formulas in the user's units."""
         members = self.members(programs, loss, data)
-        return [replace(each, expression=times(each.expression, self.units)) for each in members]
+        return [replace(each, expression=times(each.expression, self.scales)) for each in members]
 
     def members(self, programs: Population, loss: Tensor, data: Data) -> list[Member]:
         """The programs as users see them, given their `loss` on `data`."""

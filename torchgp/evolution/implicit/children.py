@@ -22,7 +22,7 @@ from torchgp.evolution.guided.sites import PLAIN, REPLACE, ROOT, Move, View, inv
 from torchgp.evolution.implicit.atoms import atoms_for
 from torchgp.evolution.implicit.monomials import ORDERS, orders
 from torchgp.evolution.implicit.solving import formulas
-from torchgp.evolution.implicit.trials import Shape, chosen_atoms, columns_of, descended
+from torchgp.evolution.implicit.trials import Layout, chosen_atoms, columns_of, descended
 from torchgp.evolution.offspring import Offspring
 from torchgp.evolution.randomness import Random
 from torchgp.evolution.state import State
@@ -31,8 +31,9 @@ from torchgp.problems.targets import TargetScorer
 MOST_INPUTS = 7  # the monomials of more are too many, at any useful degree
 FEW_INPUTS = 4  # beyond it they already crowd out the functions, so such a site gets one batch
 ROWS, PROBE_ROWS = 384, 24
-EFFORT = 8_000  # of a batch at the least breadth, in the units of `Shape.cost`
+EFFORT = 8_000  # of a batch at the least breadth, in the units of `Layout.cost`
 FUNCTIONS = (0, 1, 2, 1, 1, 2, 1)  # among the atoms, by turns
+FUNCTIONS_DRAWN = 200  # for the trials to choose from, at the least breadth
 NOISY_EVERY = 4  # generations, where the errors look like noise
 GATHERED_SHARE = 0.45  # of sites, which are in a good formula and not the whole of it
 DONORS = 3  # the best ranks of each island, which with the archive lend their parts
@@ -112,23 +113,25 @@ def _solved(
     targets = torch.stack([view.invert(wanted) for view in views])
     odds = odds * targets.isfinite().all(1)
     batches = round(width) if len(inputs) <= FEW_INPUTS else 1
-    count = round(200 * width)
+    usual_sign, functions = wanted.sign().nansum().sign(), round(FUNCTIONS_DRAWN * width)
     atoms = atoms_for(
-        inputs, count, donors, lambda trees: backend.values(link(trees), probe), grammar, rng
+        inputs, functions, donors, lambda trees: backend.values(link(trees), probe), grammar, rng
     )
     found, forms = [inputs[:0]], grammar.forms([view.form for view in views])
     for batch in range(batches):
         env.check()
         turn = state.generation - 1 + 3 * batch
-        shape = Shape.drawn(len(inputs), FUNCTIONS[turn % len(FUNCTIONS)], len(rows), rng)
-        count = max(int(EFFORT * (1 + width) / 2 / shape.cost), 4)
-        if (chosen := chosen_atoms(count, shape, atoms, rng)) is None:
+        layout = Layout.drawn(len(inputs), FUNCTIONS[turn % len(FUNCTIONS)], len(rows), rng)
+        count = max(int(EFFORT * (1 + width) / 2 / layout.cost), 4)
+        if (chosen := chosen_atoms(count, layout, atoms, rng)) is None:
             continue
-        view, some = rng.weighted(odds, count), rows[: shape.rows]
-        exponents = orders(shape.atoms, shape.terms, shape.degree)[rng.below(ORDERS, count).numpy()]
+        view, some = rng.weighted(odds, count), rows[: layout.rows]
+        exponents = orders(layout.atoms, layout.terms, layout.degree)[
+            rng.below(ORDERS, count).numpy()
+        ]
         given = targets[view, : len(some)].numpy(), chosen, exponents
-        finalists = descended(*given, shape.fitted, some, backend)
+        finalists = descended(*given, layout.fitted, some, backend)
         inner, trial = formulas(finalists, len(inputs), grammar)
-        sign = grammar.constant(wanted.sign().nansum().sign().expand(len(inner)))
+        sign = grammar.constant(usual_sign.expand(len(inner)))
         found.append(substitute(forms[view[trial]], [inner, inner, sign]))
     return Population.stack(found)

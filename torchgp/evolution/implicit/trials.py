@@ -29,7 +29,7 @@ FINALISTS = 4
 LEAST_TERMS = 4
 
 
-class Shape(NamedTuple):
+class Layout(NamedTuple):
     """What the trials of a batch have in common."""
 
     inputs: int  # that are atoms themselves
@@ -40,7 +40,7 @@ class Shape(NamedTuple):
     fitted: bool  # whether the atoms' constants are
 
     @classmethod
-    def drawn(cls, inputs: int, functions: int, rows: int, rng: Random) -> "Shape":
+    def drawn(cls, inputs: int, functions: int, rows: int, rng: Random) -> "Layout":
         """For a target that depends on so many `inputs`, and is known on so many `rows`."""
         fitted = functions > 1 or (functions == 1 and rng.number() < 0.7)
         arguments = int(functions > 0 and inputs > 1 and rng.number() < 0.35)
@@ -73,27 +73,27 @@ def columns_of(trees: Population) -> Tensor:
     return marks.scatter_(1, (trees.codes - FIRST_VARIABLE + 1).clamp(min=0), True)[:, 1:]
 
 
-def chosen_atoms(count: int, shape: Shape, atoms: Atoms, rng: Random) -> Population | None:
-    """Those of `count` trials, trial after trial. None if the shape cannot be filled."""
+def chosen_atoms(count: int, layout: Layout, atoms: Atoms, rng: Random) -> Population | None:
+    """Those of `count` trials, trial after trial. None if the layout cannot be filled."""
     inputs, functions = len(atoms.inputs), len(atoms.functions)
     odds = torch.ones(functions)
-    if not shape.fitted:  # a constant drawn at random is never exact
+    if not layout.fitted:  # a constant drawn at random is never exact
         odds = (atoms.functions.codes != CONSTANT).all(1) / atoms.functions.sizes**2
-    if shape.terms < LEAST_TERMS or (shape.functions and not odds.any()):
+    if layout.terms < LEAST_TERMS or (layout.functions and not odds.any()):
         return None
     pool = Population.stack([atoms.inputs, atoms.varied, atoms.functions, atoms.arguments])
     tries, first = count * ATTEMPTS, inputs + len(atoms.varied)
-    own = rng.uniform(tries, inputs).argsort(1)[:, : shape.inputs]
+    own = rng.uniform(tries, inputs).argsort(1)[:, : layout.inputs]
     variants = len(atoms.varied) // inputs
     variant = (1 + variants * rng.uniform(*own.shape) ** 2).long() * (variants > 0)
     places = [own + inputs * variant * rng.happens(VARIED_SHARE, *own.shape)]
-    if shape.functions:
-        drawn = rng.weighted(odds, tries, shape.functions)
-        if shape.functions > 1:
+    if layout.functions:
+        drawn = rng.weighted(odds, tries, layout.functions)
+        if layout.functions > 1:
             order = atoms.functions.shape_hashes().argsort(stable=True)
             alike = order.roll(1)[order.argsort()][drawn[:, 0]]
             drawn[:, 1] = alike.where(rng.happens(ALIKE_SHARE, tries), drawn[:, 1])
-        places += [first + drawn, first + functions + drawn[:, : shape.arguments]]
+        places += [first + drawn, first + functions + drawn[:, : layout.arguments]]
     chosen = torch.cat(places, 1)
     missed = (columns_of(atoms.inputs).any(0) & ~columns_of(pool)[chosen].any(1)).sum(1)
     return trimmed(pool[chosen[missed.argsort(stable=True)[:count]].flatten()])
